@@ -90,6 +90,8 @@ struct Output {
   int node = 0;
   /// Whether the storage had memory before the program, which must then be overwritten.
   bool existing = false;
+  /// The rows and columns of the storage's private layout, if the node's elements are in that.
+  Shape transposed;
 };
 
 class Value;

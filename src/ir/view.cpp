@@ -6,22 +6,6 @@
 namespace wick {
 namespace {
 
-/// The same positions in the same order, with the fewest axes.
-View coalesced(const View& view) {
-  View result{{}, {}, view.offset};
-  for (int axis = 0; axis < view.rank(); ++axis) {
-    if (view.shape[axis] == 1) continue;
-    if (result.rank() > 0 && result.strides.back() == view.strides[axis] * view.shape[axis]) {
-      result.shape.back() *= view.shape[axis];
-      result.strides.back() = view.strides[axis];
-    } else {
-      result.shape.push_back(view.shape[axis]);
-      result.strides.push_back(view.strides[axis]);
-    }
-  }
-  return result;
-}
-
 /// The index in `shape` of a row-major position. The first axis takes any excess.
 Shape unflatten(Extent position, const Shape& shape) {
   Shape index(shape.size());
@@ -83,6 +67,21 @@ bool same_positions(const View& a, const View& b) {
     if (a.shape[axis] != 1 && a.strides[axis] != b.strides[axis]) return false;
   }
   return a.offset == b.offset;
+}
+
+View coalesced(const View& view) {
+  View result{{}, {}, view.offset};
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    if (view.shape[axis] == 1) continue;
+    if (result.rank() > 0 && result.strides.back() == view.strides[axis] * view.shape[axis]) {
+      result.shape.back() *= view.shape[axis];
+      result.strides.back() = view.strides[axis];
+    } else {
+      result.shape.push_back(view.shape[axis]);
+      result.strides.push_back(view.strides[axis]);
+    }
+  }
+  return result;
 }
 
 std::optional<View> compose(const View& outer, const View& inner) {

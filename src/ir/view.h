@@ -35,6 +35,9 @@ struct View {
 /// Whether two views of one shape visit the same positions in the same order.
 bool same_positions(const View& a, const View& b);
 
+/// The same positions in the same order, with the fewest axes.
+View coalesced(const View& view);
+
 /// The single view that equals `outer` taken of the result of `inner`. There is none if `outer`
 /// merges axes that `inner` does not lay out one after the other.
 std::optional<View> compose(const View& outer, const View& inner);

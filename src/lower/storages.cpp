@@ -4,13 +4,15 @@ namespace wick {
 
 Value Storages::contents(int storage) {
   std::optional<Value>& value = contents_[storage];
-  if (!value) {
-    const Slot& slot = trace_.slots()[storage];
-    const Shape shape = {length(storage)};
-    value = slot.existed
-                ? graph_.add(
-                      {.op = Op::Input, .dtype = slot.dtype, .shape = shape, .immediate = storage})
-                : zeros(graph_, shape, slot.dtype);
+  if (value) return *value;
+  const Slot& slot = trace_.slots()[storage];
+  const Shape shape = {length(storage)};
+  if (!slot.existed) return value.emplace(zeros(graph_, shape, slot.dtype));
+  value = graph_.add({.op = Op::Input, .dtype = slot.dtype, .shape = shape, .immediate = storage});
+  if (slot.layout_at >= 0) {
+    const Extent rows = extents_[slot.layout_at];
+    const Extent columns = extents_[slot.layout_at + 1];
+    value = transpose(reshape(*value, {shape[0] / (rows * columns), columns, rows}));
   }
   return *value;
 }

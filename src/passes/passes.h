@@ -28,6 +28,10 @@ Graph split_reductions(const Graph& graph);
 /// storages that the program does not write.
 Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing = {});
 
+/// Leaves an output in the private layout, if it may be and would otherwise be transposed on its
+/// way out. A later program then finds saved activations channels-last. It follows `optimize`.
+Graph leave_transposed(Graph graph, const std::vector<bool>& may_be_private);
+
 /// Called with each pass's name and result.
 using PassObserver = std::function<void(std::string_view, const Graph&)>;
 

@@ -39,6 +39,8 @@ struct Plan {
   ArenaPlan arena;
   int64_t workspace_bytes = 0;  // For each thread.
   std::vector<std::shared_ptr<const Plan>> recipes;
+  /// For each of the schedule's private outputs: its rows and columns.
+  std::vector<std::array<int64_t, 2>> private_layouts;
   /// For a recipe: equal for two plans, of any programs, that do the same to their storages.
   Words identity;
 };

@@ -67,6 +67,8 @@ Planner::Planner(const Schedule& schedule)
     all.insert(all.end(), extents.begin(), extents.end());
   }
   for (const Buffer& buffer : schedule.buffers) all.push_back(buffer.elements);
+  for (const Output& output : schedule.private_outputs)
+    all.insert(all.end(), output.transposed.begin(), output.transposed.end());
   for (const Schedule& recipe : schedule.recipes) {
     const Shape& extents = recipes_.emplace_back(recipe).everything_.extents;
     all.insert(all.end(), extents.begin(), extents.end());
@@ -110,6 +112,9 @@ std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay,
     plan.workspace_bytes = std::max(plan.workspace_bytes, planned.call->workspace_bytes);
   }
   place_buffers(plan, replay, phase_of);
+  for (const Output& output : schedule_->private_outputs)
+    plan.private_layouts.push_back(
+        {output.transposed[0].in(replay), output.transposed[1].in(replay)});
   for (Planner& recipe : recipes_)
     plan.recipes.push_back(recipe.plan_steps(replay, machine, batch));
   if (schedule_->is_recipe) plan.identity = identity_of(plan);

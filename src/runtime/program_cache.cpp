@@ -60,6 +60,10 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
     graph = optimize(
         std::move(graph), host_target(),
         [&](std::string_view pass, const Graph& result) { dump.write(pass, result); }, changing);
+    std::vector<bool> may_be_private;
+    for (const Slot& slot : trace.slots()) may_be_private.push_back(slot.may_be_private);
+    graph = leave_transposed(std::move(graph), may_be_private);
+    dump.write("leave_transposed", graph);
     program.schedule = make_schedule(graph);
     dump.write("schedule", program.schedule);
   }

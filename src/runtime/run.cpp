@@ -49,6 +49,15 @@ class Execution {
       if (buffer(id).storage >= 0 && buffer(id).kind != Kind::Existing)
         storage(id).assign(std::move(owned_[id]));
     }
+    // What a program overwrites, it leaves in eager's layout.
+    for (const Slot& slot : trace_.slots()) {
+      if (slot.layout_at >= 0 && slot.is_written) slot.storage->set_private_layout({});
+    }
+    for (int i = 0; i < count(plan_.private_layouts); ++i) {
+      const Slot& slot = trace_.slots()[plan_.schedule->private_outputs[i].storage];
+      const auto [rows, columns] = plan_.private_layouts[i];
+      slot.storage->set_private_layout(Transposition{rows, columns, size_of(slot.dtype)});
+    }
   }
 
  private:
@@ -70,7 +79,8 @@ class Execution {
     for (const int id : plan_.buffers) {
       const Buffer& bound = buffer(id);
       if (bound.kind == Kind::Existing) {
-        addresses_[id] = storage(id).memory().get();
+        const bool is_private = trace_.slots()[bound.storage].layout_at >= 0;
+        addresses_[id] = is_private ? storage(id).private_memory() : storage(id).memory().get();
       } else if (bound.kind == Kind::Parameters) {
         addresses_[id] = const_cast<int64_t*>(trace_.parameters().data());
       } else if (bound.kind == Kind::Computed && bound.storage < 0) {

@@ -1,6 +1,7 @@
 #include "runtime/storage.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace wick {
 namespace {
@@ -11,6 +12,33 @@ constexpr size_t kMostDerived = 8;
 std::atomic<int64_t> last_version = 0;
 std::atomic<int64_t> all_pinned_bytes = 0;
 
+template <int kBytes>
+void transpose_matrix(const char* from, char* to, int64_t rows, int64_t columns) {
+  // A band of columns stays in the first cache while all its rows are written.
+  constexpr int64_t kBand = 32;
+  for (int64_t first = 0; first < columns; first += kBand) {
+    const int64_t end = std::min(first + kBand, columns);
+    for (int64_t row = 0; row < rows; ++row) {
+      for (int64_t column = first; column < end; ++column)
+        std::memcpy(to + (row * columns + column) * kBytes, from + (column * rows + row) * kBytes,
+                    kBytes);
+    }
+  }
+}
+
+Memory in_eager_layout(const void* data, int64_t bytes, const Transposition& layout) {
+  const auto [rows, columns, size] = layout;
+  const auto transpose = size == 1   ? transpose_matrix<1>
+                         : size == 2 ? transpose_matrix<2>
+                         : size == 4 ? transpose_matrix<4>
+                                     : transpose_matrix<8>;
+  Memory memory = allocate(bytes);
+  for (int64_t at = 0; at < bytes; at += rows * columns * size)
+    transpose(static_cast<const char*>(data) + at, static_cast<char*>(memory.get()) + at, rows,
+              columns);
+  return memory;
+}
+
 }  // namespace
 
 Storage::~Storage() { all_pinned_bytes -= pinned_bytes_; }
@@ -18,6 +46,7 @@ Storage::~Storage() { all_pinned_bytes -= pinned_bytes_; }
 const Memory& Storage::memory() {
   if (failure_) std::rethrow_exception(failure_);
   if (!memory_) assign(allocate(bytes_));
+  if (private_layout_) assign(in_eager_layout(memory_.get(), bytes_, *private_layout_));
   return memory_;
 }
 
@@ -25,6 +54,7 @@ void Storage::assign(Memory memory, int64_t bytes) {
   memory_ = std::move(memory);
   bytes_ = bytes;
   resident_bytes_ = memory_ ? bytes : 0;
+  private_layout_.reset();
   failure_ = nullptr;
   mark_changed();
 }

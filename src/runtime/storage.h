@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <exception>
+#include <optional>
 #include <vector>
 
 #include "runtime/memory.h"
@@ -11,6 +12,13 @@
 namespace wick {
 
 class Recorder;
+
+/// The private layout. In eager's, the storage is a series of matrices, such as each image's
+/// channels by its positions. In this one, each of them is transposed.
+struct Transposition {
+  int64_t rows, columns;  // In eager's layout.
+  int element_bytes;
+};
 
 /// Except for `release`, use it under the device lock.
 class Storage {
@@ -38,10 +46,16 @@ class Storage {
 
   int64_t bytes() const { return bytes_; }
   bool has_memory() const { return memory_ != nullptr; }
-  /// Allocates if need be. Throws the error that kept the storage from being computed, if any.
+  /// In eager's layout. Allocates if need be. Throws the error that kept the storage from being
+  /// computed, if any.
   const Memory& memory();
   void assign(Memory memory, int64_t bytes);
   void assign(Memory memory) { assign(std::move(memory), bytes_); }
+
+  /// Only programs see memory in the private layout. It lasts until someone else asks for it.
+  const std::optional<Transposition>& private_layout() const { return private_layout_; }
+  void set_private_layout(std::optional<Transposition> layout) { private_layout_ = layout; }
+  void* private_memory() const { return memory_.get(); }
 
   /// No two contents of any two storages have the same version.
   int64_t version() const { return version_; }
@@ -66,6 +80,7 @@ class Storage {
  private:
   int64_t bytes_;
   Memory memory_;
+  std::optional<Transposition> private_layout_;
   int64_t version_ = 0;
   std::exception_ptr failure_;
   std::vector<Derived> derived_;

@@ -441,6 +441,7 @@ class Fuser {
     for (const Output& output : graph_.outputs) {
       const Node& contents = node(output.node);
       const int source = buffer_of_[output.node];
+      if (!output.transposed.empty()) schedule_.private_outputs.push_back(output);
       if (!output.existing) {
         transfer(source, add_buffer({Buffer::Kind::Computed, contents.dtype, numel(contents.shape),
                                      output.storage}));

@@ -67,6 +67,8 @@ struct Schedule {
   /// Schedules that run first, unless an earlier run's result still holds.
   std::vector<Schedule> recipes;
   bool is_recipe = false;
+  /// The graph's outputs that are left in the private layout.
+  std::vector<Output> private_outputs;
 };
 
 struct Use {

@@ -23,9 +23,9 @@ Tensor alias_of(const Tensor& tensor, Storage& storage) {
 Tensor read_on_host(const Tensor& tensor) {
   if (tensor._is_zerotensor()) return tensor.new_zeros(tensor.sizes(), at::kCPU);
   const DeviceLock lock = lock_device();
-  Recorder::current().flush();
   Storage& storage = *core_storage(tensor.storage());
   Recorder::settle(storage, false);
+  Recorder::current().flush();
   return alias_of(tensor, storage);
 }
 

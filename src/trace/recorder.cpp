@@ -127,7 +127,7 @@ bool Recorder::settle(Storage& storage, bool writes) {
   for (int i = count(storage.uses()) - 1; i >= 0; --i) {
     const auto [recorder, number] = storage.uses()[i];
     if (!writes && !recorder->trace_.slots()[number].is_written) continue;
-    recorder->run();
+    recorder->run(false, &storage);
     has_run = true;
   }
   if (has_run) current().raise_error();
@@ -172,15 +172,18 @@ std::exception_ptr Recorder::execute() {
   return wick::run(*plan, trace_, host) ? nullptr : interpret(trace_, host);
 }
 
-void Recorder::run(bool is_bound) {
+void Recorder::run(bool is_bound, const Storage* awaited) {
   if (this == diverted) fail("a trace that is being captured cannot run");
   const auto is_needed = [](const Slot& slot) {
     return slot.is_written && slot.storage->is_held();
   };
   std::exception_ptr error;
   try {
-    if (std::any_of(trace_.slots().begin(), trace_.slots().end(), is_needed) || trace_.may_fail())
+    if (std::any_of(trace_.slots().begin(), trace_.slots().end(), is_needed) || trace_.may_fail()) {
+      // After these two kinds of cut, the other results are mostly for the next program.
+      trace_.note_layouts(is_bound || awaited != nullptr, awaited);
       error = execute();
+    }
   } catch (...) {
     error = std::current_exception();
     for (const Slot& slot : trace_.slots()) {

@@ -50,7 +50,8 @@ class Recorder {
   Trace take_trace();
 
  private:
-  void run(bool is_bound = false);
+  /// `awaited` is the storage whose bytes the caller needs.
+  void run(bool is_bound = false, const Storage* awaited = nullptr);
   std::exception_ptr execute();
   void raise_error();
 

@@ -164,6 +164,18 @@ void Trace::text(std::string_view characters) {
   structure_.insert(structure_.end(), characters.begin(), characters.end());
 }
 
+void Trace::note_layouts(bool allows_private, const Storage* awaited) {
+  for (int number = 0; number < count(slots_); ++number) {
+    Slot& slot = slots_[number];
+    slot.may_be_private = allows_private && !slot.existed && slot.storage.get() != awaited;
+    const std::optional<Transposition>& layout = slot.storage->private_layout();
+    if (!layout || layout->element_bytes != size_of(slot.dtype)) continue;
+    structure_.push_back(word({Kind::None, 0, 0, -2 - number}));
+    slot.layout_at = count(extents_);
+    extents_.insert(extents_.end(), {layout->rows, layout->columns});
+  }
+}
+
 void Trace::clear() {
   structure_.clear();
   extents_.clear();

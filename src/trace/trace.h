@@ -84,6 +84,10 @@ struct Slot {
   bool existed = false;  // Whether it had contents before the trace.
   bool is_written = false;
   int length_at = 0;  // Where `extents` has its number of elements.
+  /// Where `extents` has the rows and columns of its private layout, if the program reads that.
+  int layout_at = -1;
+  /// Whether the program may leave it in the private layout, as nobody is waiting for its bytes.
+  bool may_be_private = false;
 };
 
 class Trace {
@@ -112,6 +116,10 @@ class Trace {
   void plain(Argument::Kind kind, int64_t bits = 0);
   void extent(int64_t value);
   void text(std::string_view characters);
+
+  /// Ends the trace by noting the layouts that its storages have now. Those that it makes may get
+  /// the private one if `allows_private`, except for the `awaited` one.
+  void note_layouts(bool allows_private, const Storage* awaited);
 
   /// Keeps the arrays' capacity, so that recording a step again allocates nothing.
   void clear();
