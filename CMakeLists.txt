@@ -16,7 +16,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 
 include(cmake/llvm.cmake)
 
-set(core_folders support ir lower passes schedule loops kernels kernels/math jit runtime trace)
+set(core_folders support ir lower passes schedule loops kernels kernels/math jit runtime trace
+                 diagnostics)
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(wick_core STATIC ${core_sources})

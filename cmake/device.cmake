@@ -27,7 +27,8 @@ add_custom_command(
 # This code runs once, at import or for each new shape, and takes long to optimise.
 set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
-file(GLOB device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp)
+file(GLOB device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp
+     src/torch/diagnostics/*.cpp)
 add_library(wick SHARED ${device_sources} ${generated_sources} ${generated}/stamp)
 target_include_directories(wick PRIVATE ${generated})
 target_include_directories(wick SYSTEM PRIVATE ${torch_root}/include)

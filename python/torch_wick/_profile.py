@@ -29,11 +29,25 @@ class KernelTime:
         return self.bytes / self.seconds / 1e9 if self.seconds else 0.0
 
 
+@dataclass(frozen=True)
+class OperatorTime:
+    """The totals of one operator's library calls and fallbacks."""
+
+    name: str
+    calls: int
+    seconds: float
+
+
+def _slowest_first(row: KernelTime | OperatorTime) -> float:
+    return -row.seconds
+
+
 @dataclass(repr=False)
 class Profile:
-    """`kernels` is filled when the block ends, with the slowest first."""
+    """The lists are filled when the block ends, with the slowest first."""
 
     kernels: list[KernelTime] = field(default_factory=list)
+    pytorch_kernels: list[OperatorTime] = field(default_factory=list)
 
     @property
     def seconds(self) -> float:
@@ -63,5 +77,6 @@ def profile() -> Iterator[Profile]:
         yield report
         native.sync()
     finally:
-        kernels = [KernelTime(*row) for row in native.stop_profile()]
-        report.kernels = sorted(kernels, key=lambda kernel: -kernel.seconds)
+        kernels, operators = native.stop_profile()
+        report.kernels = sorted((KernelTime(*row) for row in kernels), key=_slowest_first)
+        report.pytorch_kernels = sorted((OperatorTime(*r) for r in operators), key=_slowest_first)

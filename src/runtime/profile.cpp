@@ -3,9 +3,7 @@
 namespace wick {
 
 void Profile::add(const KernelCall& call, Clock::duration time) {
-  const auto* nest = std::get_if<Nest>(call.step);
-  const std::vector origins =
-      nest != nullptr ? nest->origins : std::vector{std::get<Attention>(*call.step).origin};
+  const std::vector origins = origins_of(*call.step);
   Totals& totals = kernels_[{kernel_name(origins), call.extents}];
   totals.operators = origins;
   ++totals.calls;
@@ -14,9 +12,9 @@ void Profile::add(const KernelCall& call, Clock::duration time) {
   totals.bytes += static_cast<double>(call.bytes);
 }
 
-Profile*& active_profile() {
-  static Profile* profile = nullptr;
-  return profile;
+std::vector<std::string_view> origins_of(const Step& step) {
+  const auto* nest = std::get_if<Nest>(&step);
+  return nest != nullptr ? nest->origins : std::vector{std::get<Attention>(step).origin};
 }
 
 Words extents_to_show(const Step& step, const Words& replay) {

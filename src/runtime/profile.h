@@ -30,9 +30,8 @@ class Profile {
   Kernels kernels_;
 };
 
-/// Null unless someone is profiling.
-Profile*& active_profile();
-
+/// The operators whose work a kernel does.
+std::vector<std::string_view> origins_of(const Step& step);
 /// A kernel's domain, and then the depth of its sums.
 Words extents_to_show(const Step& step, const Words& replay);
 /// The bytes that a kernel reads and writes, if it touches each only once.

@@ -6,6 +6,7 @@
 #include "passes/passes.h"
 #include "runtime/dump.h"
 #include "runtime/metrics.h"
+#include "runtime/observer.h"
 
 namespace wick {
 namespace {
@@ -15,15 +16,24 @@ constexpr size_t kMostStructures = 512;
 constexpr size_t kMostProgramsPerStructure = 16;
 constexpr size_t kMostPlansPerProgram = 32;
 
+/// Accounts for the making of one plan.
 class CompileTimer {
  public:
-  ~CompileTimer() {
-    metrics().compile_seconds += std::chrono::duration<double>(Clock::now() - start_).count();
+  ~CompileTimer() { metrics().compile_seconds += seconds(); }
+
+  void report(const Trace& trace, const std::vector<bool>& outputs) const {
+    observer()->note({trace, outputs, metrics().compiles > compiles_,
+                      metrics().kernels_compiled - kernels_compiled_, seconds()});
   }
 
  private:
   using Clock = std::chrono::steady_clock;
+
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
+
   Clock::time_point start_ = Clock::now();
+  int64_t compiles_ = metrics().compiles;
+  int64_t kernels_compiled_ = metrics().kernels_compiled;
 };
 
 bool covers(const std::vector<bool>& written, const std::vector<bool>& needed) {
@@ -92,7 +102,9 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host,
   }
   const CompileTimer timer;
   const auto plan = [&](Program& program, const Words& replay) -> const Plan& {
-    return *program.plans.insert(std::move(key), program.planner->plan(replay, machine, host));
+    std::shared_ptr<const Plan> made = program.planner->plan(replay, machine, host);
+    timer.report(trace, outputs);
+    return *program.plans.insert(std::move(key), std::move(made));
   };
   for (Program& program : structure.programs) {
     if (!serves(program)) continue;

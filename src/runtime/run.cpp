@@ -4,8 +4,8 @@
 
 #include "runtime/barrier.h"
 #include "runtime/metrics.h"
+#include "runtime/observer.h"
 #include "runtime/plan.h"
-#include "runtime/profile.h"
 
 namespace wick {
 namespace {
@@ -119,16 +119,12 @@ class Execution {
 
   void launch(const Phase& phase) {
     metrics().kernel_launches += count(phase.kernels);
-    Profile* const profile = active_profile();
-    // When each kernel started, and then when the last one ended.
-    std::vector<Profile::Clock::time_point> times(profile != nullptr ? phase.kernels.size() + 1
-                                                                     : 0);
     Barrier barrier;
     const auto work = [&](int thread, int threads) {
       for (int i = 0; i < count(phase.kernels); ++i) {
         const KernelCall& call = *phase.kernels[i];
         if (i > 0 && (phase.kernels[i - 1]->is_parallel || call.is_parallel)) barrier.wait(threads);
-        if (profile != nullptr && thread == 0) times[i] = Profile::Clock::now();
+        if (observer_ != nullptr && thread == 0) observer_->start(call);
         const int workers = call.is_parallel ? threads : 1;
         if (thread >= workers) continue;
         call.kernel->code.function(
@@ -137,10 +133,7 @@ class Execution {
       }
     };
     phase.is_parallel ? host_.run_team(work) : work(0, 1);
-    if (profile == nullptr) return;
-    times.back() = Profile::Clock::now();
-    for (int i = 0; i < count(phase.kernels); ++i)
-      profile->add(*phase.kernels[i], times[i + 1] - times[i]);
+    if (observer_ != nullptr) observer_->stop();
   }
 
   bool run_outside_team(const Step& step) {
@@ -173,6 +166,7 @@ class Execution {
   const Plan& plan_;
   const Trace& trace_;
   Host& host_;
+  KernelObserver* const observer_ = observer()->kernel_observer();
   std::vector<void*> addresses_;  // By buffer.
   std::vector<Memory> owned_;
   char* workspaces_ = nullptr;

@@ -5,11 +5,13 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/metrics.h"
 #include "support/target.h"
+#include "torch/diagnostics/install.h"
 #include "torch/fallback.h"
 #include "torch/host.h"
 #include "torch/redispatching.h"
 #include "torch/refusals.h"
 #include "torch/registration.h"
+#include "torch/request.h"
 #include "torch/storages.h"
 #include "trace/options.h"
 #include "trace/recorder.h"
@@ -30,6 +32,7 @@ void register_kernels() {
   host_target();
   current_options();
   install_host(torch_host());
+  install_diagnostics();
   keep_kernels_on_disk();
   torch::Library& aten = library("aten", Key::PrivateUse1);
   register_tensor_operators(aten);
@@ -70,16 +73,19 @@ void prepare_backend() {
 }
 
 void sync() {
+  const Request request(Purpose::Sync);
   const DeviceLock lock = lock_device();
   Recorder::sync();
 }
 
 void flush() {
+  const Request request(Purpose::OptimizerStep);
   const DeviceLock lock = lock_device();
   Recorder::current().flush();
 }
 
 void check() {
+  const Request request(Purpose::OptimizerStep);
   const DeviceLock lock = lock_device();
   Recorder::current().check();
 }

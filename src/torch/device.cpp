@@ -7,6 +7,7 @@
 
 #include "torch/generators.h"
 #include "torch/registration.h"
+#include "torch/request.h"
 #include "torch/storages.h"
 #include "trace/recorder.h"
 
@@ -37,6 +38,7 @@ class DeviceGenerator final : public c10::GeneratorImpl {
 };
 
 void synchronize() {
+  const Request request(Purpose::Sync);
   const DeviceLock lock = lock_device();
   Recorder::sync();
 }

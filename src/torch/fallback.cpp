@@ -11,6 +11,7 @@
 #include "torch/encode.h"
 #include "torch/generators.h"
 #include "torch/refusals.h"
+#include "torch/request.h"
 #include "torch/storages.h"
 #include "trace/options.h"
 #include "trace/recorder.h"
@@ -199,6 +200,8 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   if (is_random && defer_random_fill(op, *stack)) return;
   if (Capture* capture = Capture::active()) return capture->postpone(op, *stack);
 
+  const std::string name = c10::toString(op.operator_name());
+  const Request request(is_random ? Purpose::Draw : Purpose::Fallback, name);
   Aliases aliases;
   {
     const DeviceLock lock = lock_device();
@@ -215,8 +218,7 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
     }
     const bool is_planned = (is_random && metrics().executions == executions) ||
                             current_options().compile == CompileMode::Never;
-    count_call(is_planned ? metrics().library_calls : metrics().fallbacks,
-               c10::toString(op.operator_name()));
+    count_call(is_planned ? metrics().library_calls : metrics().fallbacks, name);
   }
 
   try {

@@ -8,6 +8,7 @@
 #include "torch/aliases.h"
 #include "torch/dtypes.h"
 #include "torch/encode.h"
+#include "torch/request.h"
 #include "torch/settings.h"
 
 namespace wick::bridge {
@@ -75,6 +76,7 @@ class TorchHost final : public Host {
 
   std::vector<Memory> call_library(const Instruction& instruction,
                                    const std::function<void*(int)>& address_of) override {
+    const Request request(Purpose::LibraryCall, instruction.op->name, &instruction);
     const PlainKernels plain;
     std::map<int, int64_t> lengths;
     for (const Argument* tensor : instruction.tensors()) {

@@ -12,6 +12,7 @@
 #include "torch/overlap.h"
 #include "torch/predict.h"
 #include "torch/refusals.h"
+#include "torch/request.h"
 #include "trace/options.h"
 #include "trace/recorder.h"
 
@@ -241,6 +242,7 @@ bool try_recording(const DeviceOperator& op, torch::jit::Stack& stack) {
 }  // namespace
 
 void record_or_run(const DeviceOperator& op, torch::jit::Stack& stack) {
+  const Request request(Purpose::Record, op.entry.name);
   keep_backward_on_this_thread();
   if (!try_recording(op, stack)) run_at_once(op.handle, &stack);
 }

@@ -8,6 +8,7 @@
 #include "torch/encode.h"
 #include "torch/refusals.h"
 #include "torch/registration.h"
+#include "torch/request.h"
 #include "trace/recorder.h"
 
 namespace wick::bridge {
@@ -17,6 +18,7 @@ using at::Tensor;
 using Bias = std::optional<Tensor>;
 
 void count_fallback(const std::string& name) {
+  const Request request(Purpose::Fallback, name);
   const DeviceLock lock = lock_device();
   count_call(metrics().fallbacks, name);
 }

@@ -7,6 +7,7 @@
 #include "runtime/interpreter.h"
 #include "runtime/metrics.h"
 #include "torch/aliases.h"
+#include "torch/request.h"
 
 namespace wick::bridge {
 namespace {
@@ -17,7 +18,9 @@ void draw(const Replay::Draw& draw) {
   Storage& storage = *draw.storage;
   torch::jit::Stack stack = draw.arguments;
   stack[0] = alias_tensor(alias_storage(storage.memory(), storage.bytes()), stack[0].toTensor());
-  count_call(metrics().library_calls, c10::toString(draw.op.operator_name()));
+  const std::string name = c10::toString(draw.op.operator_name());
+  const Request request(Purpose::Draw, name);
+  count_call(metrics().library_calls, name);
   const PlainKernels plain;
   draw.op.callBoxed(stack);
 }
@@ -25,8 +28,8 @@ void draw(const Replay::Draw& draw) {
 /// A program that fails has changed nothing, and eager's kernels know the error to raise.
 void execute(const Plan& plan, const Trace& trace, Host& host) {
   ++metrics().executions;
-  if (run(plan, trace, host)) return;
-  const std::exception_ptr error = interpret(trace, host);
+  const std::exception_ptr error = observed(
+      trace, false, [&] { return run(plan, trace, host) ? nullptr : interpret(trace, host); });
   if (!error) return;
   for (const Slot& slot : trace.slots()) slot.storage->assign(nullptr);
   std::rethrow_exception(error);

@@ -6,6 +6,7 @@
 #include "runtime/program_cache.h"
 #include "torch/capture.h"
 #include "torch/host.h"
+#include "torch/request.h"
 
 namespace wick::bridge {
 namespace {
@@ -116,6 +117,7 @@ auto on_segment(Stack& stack, const Method& method) {
 }
 
 void run_segment(const c10::OperatorHandle&, Stack* stack) {
+  const Request request(Purpose::CompiledGraph);
   stack->push_back(on_segment(*stack, [](Segment& segment, const IValue& values) {
     return segment.run(values.toListRef());
   }));
@@ -132,8 +134,10 @@ void end_capture(const c10::OperatorHandle&, Stack* stack) {
 }
 
 void count_fallback(const c10::OperatorHandle&, Stack* stack) {
+  const IValue name = torch::jit::pop(*stack);
+  const Request request(Purpose::Fallback, name.toStringView());
   const DeviceLock lock = lock_device();
-  count_call(metrics().fallbacks, torch::jit::pop(*stack).toStringView());
+  count_call(metrics().fallbacks, name.toStringView());
 }
 
 /// These are no tensor operations, so dispatch modes are not shown them.

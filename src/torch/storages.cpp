@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "torch/aliases.h"
+#include "torch/request.h"
 #include "trace/recorder.h"
 
 namespace wick::bridge {
@@ -51,6 +52,7 @@ const Memory& surrender(Storage& core) {
 }
 
 void expose(c10::StorageImpl* storage) {
+  const Request request(Purpose::RawAccess);
   const DeviceLock lock = lock_device();
   point_at(*storage, surrender(*link_of(*storage).core).get());
 }
@@ -118,6 +120,7 @@ const std::shared_ptr<Storage>& core_storage(const c10::Storage& storage) {
 
 at::Tensor export_to_host(const at::Tensor& tensor) {
   check_within_storage(tensor);
+  const Request request(Purpose::RawAccess);
   const DeviceLock lock = lock_device();
   Storage& core = *core_storage(tensor.storage());
   const Memory& memory = surrender(core);
@@ -136,6 +139,7 @@ bool is_shared_with_host(const c10::Storage& storage) {
 
 void resize_storage(const c10::Storage& storage, int64_t bytes) {
   TORCH_CHECK(storage.resizable(), "Trying to resize storage that is not resizable");
+  const Request request(Purpose::RawAccess);
   const DeviceLock lock = lock_device();
   Storage& core = *core_storage(storage);
   Recorder::settle(core, true);

@@ -6,6 +6,7 @@
 #include "torch/aliases.h"
 #include "torch/record.h"
 #include "torch/registration.h"
+#include "torch/request.h"
 #include "torch/storages.h"
 #include "trace/recorder.h"
 
@@ -22,6 +23,7 @@ Tensor alias_of(const Tensor& tensor, Storage& storage) {
 /// Every host read runs the thread's whole trace, so that no error stays unseen behind it.
 Tensor read_on_host(const Tensor& tensor) {
   if (tensor._is_zerotensor()) return tensor.new_zeros(tensor.sizes(), at::kCPU);
+  const Request request(Purpose::HostRead);
   const DeviceLock lock = lock_device();
   Storage& storage = *core_storage(tensor.storage());
   Recorder::settle(storage, false);

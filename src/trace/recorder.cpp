@@ -6,6 +6,7 @@
 
 #include "runtime/interpreter.h"
 #include "runtime/metrics.h"
+#include "runtime/observer.h"
 #include "runtime/program_cache.h"
 #include "support/error.h"
 
@@ -156,7 +157,6 @@ void Recorder::raise_error() {
 std::exception_ptr Recorder::execute() {
   Host& host = *device().host;
   ProgramCache& programs = device().programs;
-  const SettingsScope scope(host, settings_);
   ++metrics().executions;
   if (!must_compile_ && work_seconds_ < kTrivialSeconds && !programs.has_seen(trace_))
     return interpret(trace_, host);
@@ -182,7 +182,8 @@ void Recorder::run(bool is_bound, const Storage* awaited) {
     if (std::any_of(trace_.slots().begin(), trace_.slots().end(), is_needed) || trace_.may_fail()) {
       // After these two kinds of cut, the other results are mostly for the next program.
       trace_.note_layouts(is_bound || awaited != nullptr, awaited);
-      error = execute();
+      const SettingsScope scope(*device().host, settings_);
+      error = observed(trace_, is_bound, [this] { return execute(); });
     }
   } catch (...) {
     error = std::current_exception();

@@ -1,0 +1,24 @@
+#include "torch/diagnostics/install.h"
+
+#include <utility>
+
+#include "torch/diagnostics/profile.h"
+#include "torch/diagnostics/watcher.h"
+
+namespace wick::bridge {
+namespace {
+
+class Diagnostics final : public Observer {
+ public:
+  KernelObserver* kernel_observer() override { return is_in_watcher() ? nullptr : kernel_timer(); }
+
+  std::exception_ptr watch(const Trace& trace, bool is_bound, const Run& run) override {
+    return watch_execution(trace, is_bound, run);
+  }
+};
+
+}  // namespace
+
+void install_diagnostics() { delete std::exchange(observer(), new Diagnostics); }
+
+}  // namespace wick::bridge
