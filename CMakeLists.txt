@@ -15,9 +15,10 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
 include(cmake/llvm.cmake)
+include(cmake/page.cmake)
 
 set(core_folders support ir lower passes schedule loops kernels kernels/math jit runtime trace
-                 diagnostics)
+                 diagnostics dump opt)
 list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp")
 file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
 add_library(wick_core STATIC ${core_sources})
@@ -25,6 +26,11 @@ target_include_directories(wick_core PUBLIC src)
 target_link_libraries(wick_core PRIVATE wick_llvm)
 # The disk cache tells builds apart by this hash.
 target_link_options(wick_core INTERFACE LINKER:--build-id=sha1)
+
+add_executable(wick-opt src/opt/command/main.cpp)
+target_link_libraries(wick-opt PRIVATE wick_core)
+# The passes need no LLVM.
+target_link_options(wick-opt PRIVATE LINKER:--as-needed)
 
 if(WICK_BUILD_DEVICE)
   include(cmake/device.cmake)

@@ -1,21 +1,38 @@
+#include "ir/parser.h"
+
 #include <algorithm>
 #include <charconv>
+#include <iomanip>
 #include <map>
+#include <set>
 
-#include "ir/graph.h"
 #include "support/error.h"
 
 namespace wick {
 namespace {
 
-// Keeps every product of a shape and a stride far from overflow.
-constexpr int64_t kLargestExtent = int64_t{1} << 40;
+constexpr size_t kLongestQuote = 40;
+
+/// A piece of the text that is safe to show on a terminal.
+std::string quote(std::string_view piece) {
+  std::string shown = "'";
+  for (const unsigned char letter : piece.substr(0, kLongestQuote)) {
+    const bool is_plain = letter >= ' ' && letter <= '~';
+    shown += is_plain ? text(letter)
+                      : text("\\x", std::hex, std::setfill('0'), std::setw(2), int{letter});
+  }
+  return shown + (piece.size() > kLongestQuote ? "...'" : "'");
+}
+
+bool is_space(char letter) { return letter == ' ' || letter == '\t' || letter == '\r'; }
 
 class Parser {
  public:
   explicit Parser(std::string_view source) : source_(source) {}
 
   Graph parse() && {
+    if (source_.size() > kMostTextBytes)
+      fail("the text is longer than the limit of ", kMostTextBytes >> 20, " MiB");
     while (position_ < source_.size()) {
       if (peek() == '%') {
         parse_node();
@@ -25,7 +42,6 @@ class Parser {
       if (accept('#')) position_ = std::min(source_.find('\n', position_), source_.size());
       expect('\n');
     }
-    verify(graph_);
     return std::move(graph_);
   }
 
@@ -39,7 +55,7 @@ class Parser {
 
   /// The next character that is no space. The end of the text reads as the end of a line.
   char peek() {
-    while (position_ < source_.size() && source_[position_] == ' ') ++position_;
+    while (position_ < source_.size() && is_space(source_[position_])) ++position_;
     token_ = position_;
     return position_ < source_.size() ? source_[position_] : '\n';
   }
@@ -57,7 +73,7 @@ class Parser {
 
   std::string_view word() {
     if (peek() == '\n') error("the line ends too soon");
-    position_ = std::min(source_.find_first_of(" \n:=[],%#", position_), source_.size());
+    position_ = std::min(source_.find_first_of(" \t\r\n:=[],%#", position_), source_.size());
     return source_.substr(token_, position_ - token_);
   }
 
@@ -66,6 +82,7 @@ class Parser {
     const std::string_view digits = word();
     Number value{};
     const auto [end, status] = std::from_chars(digits.begin(), digits.end(), value);
+    if (status == std::errc::result_out_of_range) error("the number is out of range");
     if (status != std::errc() || end != digits.end()) error("expected a number");
     return value;
   }
@@ -73,7 +90,7 @@ class Parser {
   template <typename Enum, typename Names>
   Enum named(const Names& names, std::string_view name, const char* what) const {
     const auto found = std::find(names.begin(), names.end(), name);
-    if (found == names.end()) error("unknown ", what, " '", name, "'");
+    if (found == names.end()) error("unknown ", what, ' ', quote(name));
     return static_cast<Enum>(found - names.begin());
   }
 
@@ -83,10 +100,42 @@ class Parser {
     while (!accept(']')) {
       if (!items.empty()) expect(',');
       const auto item = number<int64_t>();
-      if (item > kLargestExtent || item < -kLargestExtent) error("extent too large");
+      if (item > kMostElements || item < -kMostElements)
+        error("the number is past the limit of ", kMostElements);
       items.emplace_back(item);
     }
     return items;
+  }
+
+  Shape shape() {
+    peek();
+    const size_t start = token_;
+    Shape extents = list();
+    token_ = start;
+    if (count(extents) > kMostAxes) error("the shape is past the limit of ", kMostAxes, " axes");
+    double elements = 1;
+    for (const Extent& extent : extents) {
+      if (extent < 0) error("the shape has a negative extent");
+      elements *= static_cast<double>(std::max<int64_t>(extent.hint(), 1));
+    }
+    if (elements > kMostElements)
+      error("the shape is past the limit of ", kMostElements, " elements");
+    return extents;
+  }
+
+  /// Of a storage, a parameter, an instruction or the like.
+  int index() {
+    const int value = number<int>();
+    if (value < 0) error("expected a number that is not negative");
+    return value;
+  }
+
+  Literal literal(DType dtype) {
+    if (is_float(dtype)) return Literal::real(dtype, number<double>());
+    const auto value = number<int64_t>();
+    const Literal result = Literal::integer(dtype, value);
+    if (result.bits != value) error("the number is out of range for ", dtype);
+    return result;
   }
 
   int use() {
@@ -110,37 +159,55 @@ class Parser {
 
   void parse_node() {
     expect('%');
+    if (count(graph_.nodes) == kMostValues)
+      error("the graph is past the limit of ", kMostValues, " values");
     const std::string_view name = word();
-    if (ids_.contains(name)) error("%", name, " is defined twice");
+    if (name.empty()) error("expected a name");
+    if (ids_.contains(name)) error(quote(text('%', name)), " is defined twice");
     expect(':');
     Node node;
     node.dtype = named<DType>(kDTypeNames, word(), "type");
-    node.shape = list();
-    double elements = 1;
-    for (const Extent& extent : node.shape) elements *= static_cast<double>(extent.hint());
-    if (elements > kLargestExtent) error("shape too large");
+    node.shape = shape();
     expect('=');
+    peek();
+    const size_t operation = token_;
     parse_operation(node);
     const OpSyntax& syntax = op_syntax()[static_cast<int>(node.op)];
-    if (syntax.has_immediate) node.immediate = number<int>();
-    if (node.op == Op::Constant) {
-      node.immediate = is_float(node.dtype) ? Literal::real(node.dtype, number<double>()).bits
-                                            : Literal::integer(node.dtype, number<int64_t>()).bits;
-    }
+    if (syntax.has_immediate) node.immediate = index();
+    if (node.op == Op::Constant) node.immediate = literal(node.dtype).bits;
     while (peek() == '%') node.operands.push_back(use());
     for (const std::string_view attribute : syntax.attributes) {
       if (peek() == '\n' || word() != attribute) error("expected the attribute '", attribute, "'");
       expect('=');
-      node.attributes.push_back(list());
+      node.attributes.push_back(attribute == "shape" ? shape() : list());
     }
-    ids_[name] = graph_.add(std::move(node)).id();
+    if (peek() != '\n' && peek() != '#') error("expected the end of the line");
+    token_ = operation;
+    ids_[name] = add(std::move(node));
+  }
+
+  int add(Node node) {
+    const int id = graph_.add(std::move(node)).id();
+    try {
+      verify_node(graph_, id);
+    } catch (const Error& broken) {
+      const std::string_view message = broken.what();
+      error(message.substr(message.find("the rule is")));
+    }
+    const Node& added = graph_.nodes[id];
+    const bool nests = added.op == Op::View || added.op == Op::Pad;
+    nesting_.push_back(nests ? nesting_[added.operands[0]] + 1 : 0);
+    if (nesting_.back() > kDeepestNesting)
+      error("views and pads are nested past the limit of ", kDeepestNesting);
+    return id;
   }
 
   void parse_output() {
     const std::string_view keyword = word();
     if (keyword != "output" && keyword != "overwrite")
       error("expected a value, 'output' or 'overwrite'");
-    const int storage = number<int>();
+    const int storage = index();
+    if (!written_.insert(storage).second) error("storage ", storage, " is written twice");
     graph_.outputs.push_back({storage, use(), keyword == "overwrite"});
   }
 
@@ -148,6 +215,8 @@ class Parser {
   size_t position_ = 0;
   size_t token_ = 0;  // Where the token that an error is about starts.
   std::map<std::string_view, int> ids_;
+  std::vector<int> nesting_;  // By node.
+  std::set<int> written_;
   Graph graph_;
 };
 

@@ -3,11 +3,14 @@
 #include <algorithm>
 #include <utility>
 
-#include "ir/graph.h"
+#include "ir/parser.h"
 #include "support/error.h"
 
 namespace wick {
 namespace {
+
+/// Holds the product of any two extents.
+using Wide = __int128;
 
 /// Checks the extents at hand. It reads them as hints, so it adds no guards.
 Words values_of(const Shape& shape) {
@@ -141,10 +144,10 @@ class NodeVerifier {
     require(strides.size() == shape.size() && offset.size() == 1,
             "a view has a stride an axis and one offset");
     if (product(shape) == 0) return;
-    int64_t lowest = offset[0];
-    int64_t highest = offset[0];
+    Wide lowest = offset[0];
+    Wide highest = offset[0];
     for (int i = 0; i < count(shape); ++i)
-      (strides[i] < 0 ? lowest : highest) += strides[i] * (shape[i] - 1);
+      (strides[i] < 0 ? lowest : highest) += Wide{strides[i]} * (shape[i] - 1);
     require(lowest >= 0 && highest < product(source), "a view stays inside its source");
   }
 
@@ -245,9 +248,9 @@ class NodeVerifier {
                 weight[0] % (input[1] / weight[1]) == 0,
             "the batch stays and the groups divide the channels");
     for (int i = 0; i < count(stride); ++i) {
-      const int64_t room = input[2 + i] - dilation[i] * (weight[2 + i] - 1) - 1;
+      const Wide room = input[2 + i] - Wide{dilation[i]} * (weight[2 + i] - 1) - 1;
       require(stride[i] > 0 && dilation[i] > 0 && room >= 0, "the window fits and moves");
-      const int64_t positions = room / stride[i] + 1;
+      const Wide positions = room / stride[i] + 1;
       require(node_.op == Op::Convolution ? result[2 + i] == positions : result[2 + i] <= positions,
               "there is one result for each position of the window");
     }
@@ -321,8 +324,10 @@ class NodeVerifier {
 
 }  // namespace
 
+void verify_node(const Graph& graph, int id) { NodeVerifier(graph, id).verify(); }
+
 void verify(const Graph& graph) {
-  for (int id = 0; id < count(graph.nodes); ++id) NodeVerifier(graph, id).verify();
+  for (int id = 0; id < count(graph.nodes); ++id) verify_node(graph, id);
   for (const Output& output : graph.outputs) {
     if (output.node < 0 || output.node >= count(graph.nodes))
       fail("output ", output.storage, " names no value");

@@ -11,6 +11,7 @@
 #include <mutex>
 
 #include "jit/emitter.h"
+#include "jit/listing.h"
 #include "support/build_id.h"
 #include "support/error.h"
 #include "support/target.h"
@@ -87,32 +88,52 @@ Machine create_machine(const char* triple) {
                                          LLVMRelocStatic, LLVMCodeModelLarge));
 }
 
+/// One kernel as LLVM IR.
+class Module {
+ public:
+  Module(const loops::Kernel& kernel, const std::string& symbol)
+      : name_(kernel.name),
+        context_(LLVMContextCreate()),
+        module_(LLVMModuleCreateWithNameInContext("wick", context_.get())) {
+    LLVMSetTarget(module_.get(), Linker::instance().triple());
+    emit(kernel, symbol, module_.get());
+    // The code generator aborts the process on malformed IR, where this only throws.
+    char* report = nullptr;
+    const bool malformed = LLVMVerifyModule(module_.get(), LLVMReturnStatusAction, &report) != 0;
+    if (const Message message(report); malformed) fail("malformed kernel: ", message.get(), kernel);
+  }
+
+  std::string print() const { return Message(LLVMPrintModuleToString(module_.get())).get(); }
+
+  /// The code generator changes the IR as it goes.
+  std::string generate(LLVMCodeGenFileType type) && {
+    // A target machine serves one thread at a time, and takes a millisecond to warm up.
+    thread_local const Machine machine = create_machine(Linker::instance().triple());
+    char* report = nullptr;
+    LLVMMemoryBufferRef file = nullptr;
+    if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module_.get(), type, &report, &file) !=
+        0)
+      fail("LLVM could not compile ", name_, ": ", Message(report).get());
+    const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owner(file);
+    return {LLVMGetBufferStart(file), LLVMGetBufferSize(file)};
+  }
+
+ private:
+  std::string name_;
+  Owned<LLVMContextRef, LLVMContextDispose> context_;
+  Owned<LLVMModuleRef, LLVMDisposeModule> module_;
+};
+
 }  // namespace
 
 std::string compile_object(const loops::Kernel& kernel) {
-  Linker& linker = Linker::instance();
-  // A target machine serves one thread at a time, and takes a millisecond to warm up.
-  thread_local const Machine machine = create_machine(linker.triple());
-  const std::string symbol(kEntry);
+  return Module(kernel, std::string(kEntry)).generate(LLVMObjectFile);
+}
 
-  const Owned<LLVMContextRef, LLVMContextDispose> context(LLVMContextCreate());
-  const Owned<LLVMModuleRef, LLVMDisposeModule> module(
-      LLVMModuleCreateWithNameInContext("wick", context.get()));
-  LLVMSetTarget(module.get(), linker.triple());
-  emit(kernel, symbol, module.get());
-
-  // The code generator aborts the process on malformed IR, where this only throws.
-  char* report = nullptr;
-  const bool malformed = LLVMVerifyModule(module.get(), LLVMReturnStatusAction, &report) != 0;
-  if (const Message message(report); malformed) fail("malformed kernel: ", message.get(), kernel);
-
-  LLVMMemoryBufferRef object = nullptr;
-  if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module.get(), LLVMObjectFile, &report,
-                                          &object) != 0) {
-    fail("LLVM could not compile ", kernel.name, ": ", Message(report).get());
-  }
-  const Owned<LLVMMemoryBufferRef, LLVMDisposeMemoryBuffer> owner(object);
-  return {LLVMGetBufferStart(object), LLVMGetBufferSize(object)};
+Listing listing(const loops::Kernel& kernel) {
+  Module module(kernel, "wick_kernel");
+  std::string llvm_ir = module.print();
+  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile)};
 }
 
 MachineCode load(std::string object) {

@@ -32,6 +32,14 @@ Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing = {}
 /// way out. A later program then finds saved activations channels-last. It follows `optimize`.
 Graph leave_transposed(Graph graph, const std::vector<bool>& may_be_private);
 
+struct Pass {
+  std::string_view name;
+  std::function<Graph(const Graph&)> run;
+};
+
+/// The passes of `optimize`, in order.
+std::vector<Pass> pipeline(const Target& target, const std::vector<bool>& changing = {});
+
 /// Called with each pass's name and result.
 using PassObserver = std::function<void(std::string_view, const Graph&)>;
 

@@ -2,19 +2,25 @@
 
 namespace wick {
 
+std::vector<Pass> pipeline(const Target& target, const std::vector<bool>& changing) {
+  return {
+      {"simplify", simplify},
+      {"pack_contractions",
+       [=](const Graph& in) { return pack_contractions(in, target, changing); }},
+      {"propagate_layout", propagate_layout},
+      {"split_reductions", split_reductions},
+      {"simplify", simplify},
+      {"keep_invariants", [=](const Graph& in) { return keep_invariants(in, changing); }},
+  };
+}
+
 Graph optimize(Graph graph, const Target& target, const PassObserver& observe,
                const std::vector<bool>& changing) {
-  const auto accept = [&](std::string_view pass, Graph result) {
-    graph = std::move(result);
-    if (observe) observe(pass, graph);
-  };
   verify(graph);
-  accept("simplify", simplify(graph));
-  accept("pack_contractions", pack_contractions(graph, target, changing));
-  accept("propagate_layout", propagate_layout(graph));
-  accept("split_reductions", split_reductions(graph));
-  accept("simplify", simplify(graph));
-  accept("keep_invariants", keep_invariants(graph, changing));
+  for (const Pass& pass : pipeline(target, changing)) {
+    graph = pass.run(graph);
+    if (observe) observe(pass.name, graph);
+  }
   verify(graph);
   return graph;
 }

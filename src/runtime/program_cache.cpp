@@ -4,7 +4,6 @@
 
 #include "lower/lower.h"
 #include "passes/passes.h"
-#include "runtime/dump.h"
 #include "runtime/metrics.h"
 #include "runtime/observer.h"
 
@@ -63,7 +62,7 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
                   .plans = Lru<std::shared_ptr<const Plan>>(kMostPlansPerProgram)};
   {
     const ShapeTape::Recording recording(program.tape);
-    Dump dump;
+    Dump& dump = program.dump = Dump(trace);
     Graph graph =
         lower(trace, program.tape.abstract(trace.extents(), structure.first_extents), outputs);
     dump.write("lowered", graph);
@@ -104,6 +103,7 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host,
   const auto plan = [&](Program& program, const Words& replay) -> const Plan& {
     std::shared_ptr<const Plan> made = program.planner->plan(replay, machine, host);
     timer.report(trace, outputs);
+    program.dump.finish(trace, *made, replay, machine);
     return *program.plans.insert(std::move(key), std::move(made));
   };
   for (Program& program : structure.programs) {

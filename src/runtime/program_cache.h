@@ -2,6 +2,7 @@
 // fused graph. Its extents lead to one of that program's plans.
 #pragma once
 
+#include "dump/dump.h"
 #include "runtime/planner.h"
 #include "support/lru.h"
 
@@ -27,6 +28,7 @@ class ProgramCache {
     Schedule schedule;
     Lru<std::shared_ptr<const Plan>> plans;
     std::optional<Planner> planner;  // Made once the schedule has its final address.
+    Dump dump;
   };
 
   struct Structure {

@@ -1,4 +1,5 @@
-#include "schedule/schedule.h"
+#include "schedule/printer.h"
+
 #include "support/error.h"
 
 namespace wick {
@@ -6,14 +7,6 @@ namespace {
 
 constexpr std::array<std::string_view, 8> kTermNames = {"constant", "position", "load",    "arith",
                                                         "reduce",   "scan",     "product", "store"};
-
-std::string name_of(const Schedule& schedule, int id) {
-  const Buffer& buffer = schedule.buffers[id];
-  if (buffer.kind == Buffer::Kind::Parameters) return "parameters";
-  if (buffer.kind == Buffer::Kind::Kept) return text("kept", buffer.recipe);
-  if (buffer.storage == Schedule::kKeptStorage) return "kept";
-  return buffer.storage >= 0 ? text("storage", buffer.storage) : text("temporary", id);
-}
 
 void print(std::ostream& out, const Schedule& schedule, const Access& access) {
   if (access.buffer >= 0) out << ' ' << name_of(schedule, access.buffer);
@@ -45,6 +38,14 @@ void print(std::ostream& out, const Schedule& schedule, const Nest& nest) {
 }
 
 }  // namespace
+
+std::string name_of(const Schedule& schedule, int id) {
+  const Buffer& buffer = schedule.buffers[id];
+  if (buffer.kind == Buffer::Kind::Parameters) return "parameters";
+  if (buffer.kind == Buffer::Kind::Kept) return text("kept", buffer.recipe);
+  if (buffer.storage == Schedule::kKeptStorage) return "kept";
+  return buffer.storage >= 0 ? text("storage", buffer.storage) : text("temporary", id);
+}
 
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
   for (int i = 0; i < count(schedule.recipes); ++i)

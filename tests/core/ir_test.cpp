@@ -4,7 +4,7 @@
 #include <random>
 #include <utility>
 
-#include "ir/graph.h"
+#include "ir/parser.h"
 #include "support/error.h"
 
 namespace wick {
@@ -57,22 +57,53 @@ TEST(Parser, ErrorsGiveLineAndColumn) {
       {"%y: f33[2] = neg %x", "column 5: unknown type 'f33'"},
       {"%y: f32[2] = negate %x", "column 14: unknown operation 'negate'"},
       {"%y: f32[2] = neg %z", "column 19: this value is not defined above"},
-      {"%x: f32[2] = neg %x", "column 2: %x is defined twice"},
+      {"%x: f32[2] = neg %x", "column 2: '%x' is defined twice"},
       {"%y: f32[two] = neg %x", "column 9: expected a number"},
       {"%y: f32[2] neg %x", "column 12: expected '='"},
       {"%y: f32[2] =", "column 13: the line ends too soon"},
       {"%y: f32[2] = neg %x 1", "column 21: expected the end of the line"},
       {"%y: f32[1] = reduce add %x", "column 27: expected the attribute 'axes'"},
-      {"%y: f32[9999999999999] = input 1", "column 9: extent too large"},
+      {"%y: f32[9999999999999] = input 1",
+       "column 9: the number is past the limit of 1099511627776"},
+      {"%y: f32[0,2000000,2000000] = input 1",
+       "column 8: the shape is past the limit of 1099511627776 elements"},
+      {"%y: f32[-2] = input 1", "column 8: the shape has a negative extent"},
+      {"%y: f32[[[2]]] = input 1", "column 9: expected a number"},
+      {"%y: f32[2] = input -1", "column 20: expected a number that is not negative"},
+      {"%y: f32[2] = input 99999999999", "column 20: the number is out of range"},
+      {"%y: i8[] = constant 128", "column 21: the number is out of range for i8"},
+      {"%: f32[2] = neg %x", "column 2: expected a name"},
+      {"%y: \x1b\xff[2] = neg %x", "column 5: unknown type '\\x1b\\xff'"},
       {"return %x", "column 1: expected a value, 'output' or 'overwrite'"}};
   for (const auto& [line, message] : cases)
     EXPECT_EQ(error_of("%x: f32[2] = input 0\n" + line), "wick: line 2, " + message);
 }
 
+TEST(Parser, RefusesWhatIsPastItsLimits) {
+  EXPECT_EQ(error_of(std::string(kMostTextBytes + 1, '[')),
+            "wick: the text is longer than the limit of 64 MiB");
+  const auto of_rank = [](int rank) {
+    return text("%x: f32[", join(Words(rank, 1)), "] = input 0");
+  };
+  EXPECT_EQ(error_of(of_rank(kMostAxes)), "no error");
+  EXPECT_EQ(error_of(of_rank(kMostAxes + 1)),
+            "wick: line 1, column 8: the shape is past the limit of 64 axes");
+  std::string views = "%0: f32[] = input 0\n";
+  for (int id = 1; id <= kDeepestNesting + 1; ++id)
+    views += text('%', id, ": f32[] = view %", id - 1, " strides=[] offset=[0]\n");
+  EXPECT_EQ(error_of(views),
+            "wick: line 258, column 15: views and pads are nested past the limit of 256");
+}
+
 TEST(Verifier, NamesTheNodeAndTheRule) {
   const std::string inputs = "%x: f32[2,3] = input 0\n%i: i32[2,3] = input 1\n%y: ";
   EXPECT_EQ(error_of(inputs + "f32[2,3] = add %x %i"),
-            "wick: invalid add at %2: the rule is that operands have one type");
+            "wick: line 3, column 16: the rule is that operands have one type");
+  Graph graph = parse_graph(inputs + "f32[2,3] = add %x %x");
+  graph.nodes[2].operands[1] = 1;
+  EXPECT_THAT([&] { verify(graph); },
+              testing::ThrowsMessage<Error>(
+                  "wick: invalid add at %2: the rule is that operands have one type"));
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"f32[2,3] = add %x", "the right number of operands"},
       {"f32[3,2] = neg %x", "the result's shape or are scalars"},

@@ -1,0 +1,202 @@
+#include "dump/outline.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "runtime/profile.h"
+#include "schedule/printer.h"
+#include "support/error.h"
+
+namespace wick::dump {
+namespace {
+
+// With its number and suffix, a kernel's name must fit in a file's.
+constexpr size_t kLongestKernelName = 120;
+
+std::string file_name_for(std::string name) {
+  std::replace_if(
+      name.begin(), name.end(), [](unsigned char letter) { return std::isalnum(letter) == 0; },
+      '_');
+  return name.substr(0, kLongestKernelName);
+}
+
+std::string_view place_of(const Buffer& buffer) {
+  switch (buffer.kind) {
+    case Buffer::Kind::Existing:
+      return "input";
+    case Buffer::Kind::Computed:
+      return buffer.storage < 0 ? "arena" : "output";
+    case Buffer::Kind::Returned:
+      return "library";
+    case Buffer::Kind::Kept:
+      return "kept";
+    case Buffer::Kind::Parameters:
+      break;
+  }
+  return "scalars";
+}
+
+class Outliner {
+ public:
+  Outliner(const Trace& trace, const Words& replay, const kernels::Machine& machine)
+      : trace_(trace), replay_(replay), outline_{.machine = machine, .operators = trace.size()} {
+    for (int position = 0; position < trace.size(); ++position) {
+      const Instruction instruction = trace.decode(position);
+      for (const Argument* tensor : joined(instruction.destinations(), instruction.tensors())) {
+        if (tensor->is_tensor()) eager_views_.try_emplace(tensor->storage, tensor->view);
+      }
+    }
+  }
+
+  Outline run(const Plan& plan) && {
+    add_plan(plan, -1);
+    outline_.arena_bytes = plan.arena.bytes;
+    outline_.workspace_bytes = plan.workspace_bytes;
+    return std::move(outline_);
+  }
+
+ private:
+  Words numbers(const Shape& shape) const {
+    Words values;
+    for (const Extent& extent : shape) values.push_back(extent.in(replay_));
+    return values;
+  }
+
+  int64_t visits(const View& view) const {
+    int64_t product = 1;
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      if (view.strides[axis].in(replay_) != 0) product *= view.shape[axis].in(replay_);
+    }
+    return product;
+  }
+
+  /// A buffer has no shape, but a view's strides tell where its axes start, padding included.
+  Words memory_shape(int64_t elements, const View* view) const {
+    Words strides = {1};
+    for (int axis = 0; view != nullptr && axis < view->rank(); ++axis) {
+      if (view->shape[axis].in(replay_) != 1)
+        strides.push_back(std::abs(view->strides[axis].in(replay_)));
+    }
+    std::sort(strides.rbegin(), strides.rend());
+    Words shape;
+    for (const int64_t stride : strides) {
+      if (stride == 0 || stride >= elements || elements % stride != 0) continue;
+      shape.push_back(elements / stride);
+      elements = stride;
+    }
+    return shape;
+  }
+
+  /// Eager's view of a storage, or else the view that first writes the buffer.
+  const View* shaping_view(const Buffer& buffer, const View* written) const {
+    const auto eager = eager_views_.find(buffer.storage);
+    return eager != eager_views_.end() ? &eager->second : written;
+  }
+
+  int add_buffer(const Plan& plan, int id, std::string name) {
+    const Buffer& buffer = plan.schedule->buffers[id];
+    const std::string_view place = place_of(buffer);
+    const int next = count(outline_.buffers);
+    if (place == "input") {
+      // Recipes read the same storages as the program does.
+      if (const int known = inputs_.try_emplace(buffer.storage, next).first->second; known != next)
+        return known;
+    }
+    outline_.buffers.push_back({.name = std::move(name),
+                                .place = place,
+                                .bytes = plan.bytes[id],
+                                .offset = place == "arena" ? plan.arena.offsets[id] : -1});
+    return next;
+  }
+
+  /// `result` is the buffer that a recipe fills, and -1 for the program.
+  void add_plan(const Plan& plan, int result) {
+    const Schedule& schedule = *plan.schedule;
+    const std::string prefix = result < 0 ? "" : outline_.buffers[result].name + '.';
+    std::vector<int> listed(schedule.buffers.size());
+    for (const int id : plan.buffers) {
+      const Buffer& buffer = schedule.buffers[id];
+      listed[id] =
+          buffer.storage == Schedule::kKeptStorage
+              ? result
+              : add_buffer(plan, id, (buffer.storage < 0 ? prefix : "") + name_of(schedule, id));
+      if (buffer.kind == Buffer::Kind::Kept) add_plan(*plan.recipes[buffer.recipe], listed[id]);
+    }
+    Schedule alone{.buffers = schedule.buffers};
+    for (const Step& step : schedule.steps) {
+      Outline::Step entry = describe(step);
+      alone.steps = {step};
+      entry.formula = text(alone);
+      entry.is_recipe = result >= 0;
+      for (const Use& use : uses_of(step))
+        entry.uses.push_back(note_use(step, use, schedule.buffers[use.buffer], listed[use.buffer]));
+      outline_.steps.push_back(std::move(entry));
+    }
+  }
+
+  Outline::Use note_use(const Step& step, const Use& use, const Buffer& buffer, int listed) {
+    const auto* nest = std::get_if<Nest>(&step);
+    const View* view =
+        nest != nullptr && use.access >= 0 ? &nest->accesses[use.access].view : nullptr;
+    const int64_t elements = buffer.elements.in(replay_);
+    Outline::Buffer& entry = outline_.buffers[listed];
+    entry.last = count(outline_.steps);
+    if (entry.first < 0) {
+      entry.first = entry.last;
+      entry.layout = text(buffer.dtype, '[',
+                          join(memory_shape(elements, shaping_view(buffer, view)), ","), ']');
+    }
+    if (view == nullptr) return {listed, use.writes, nest == nullptr};
+    return {listed, use.writes, visits(*view) == elements,
+            text('[', join(numbers(view->shape), ","), "] strides [",
+                 join(numbers(view->strides), ","), "] offset ", view->offset.in(replay_))};
+  }
+
+  Outline::Step describe(const Step& step) {
+    if (const auto* call = std::get_if<LibraryCall>(&step)) {
+      const std::string_view name = trace_.decode(call->instruction).op->name;
+      return {.name = std::string(name), .kind = "library", .operators = {name}};
+    }
+    if (!is_kernel(step)) return {.name = "check", .kind = "check"};
+    Outline::Step entry;
+    if (const auto* nest = std::get_if<Nest>(&step)) {
+      entry.operators = nest->origins;
+      entry.kind = nest->contraction         ? "contraction"
+                   : nest->has_serial_axes() ? "reduction"
+                                             : "loops";
+    } else {
+      entry.operators = {std::get<Attention>(step).origin};
+      entry.kind = "attention";
+    }
+    entry.name = kernel_name(entry.operators);
+    entry.extents = extents_to_show(step, replay_);
+    kernels::Launch launch = kernels::plan_kernel(step, replay_, outline_.machine);
+    entry.tasks = launch.tasks;
+    entry.is_parallel = launch.is_parallel && launch.tasks > 1 && outline_.machine.threads > 1;
+    entry.operations = launch.operations;
+    const auto [found, is_new] = kernels_.try_emplace(launch.key, count(outline_.kernels));
+    entry.kernel = found->second;
+    if (is_new) {
+      outline_.kernels.push_back(
+          {text(entry.kernel, '-', file_name_for(entry.name)), std::move(launch.generate)});
+    }
+    return entry;
+  }
+
+  const Trace& trace_;
+  const Words& replay_;
+  Outline outline_;
+  std::map<int, View> eager_views_;  // By storage: the first that the trace has.
+  std::map<int, int> inputs_;        // By storage: its buffer.
+  std::map<Words, int> kernels_;     // By key.
+};
+
+}  // namespace
+
+Outline outline_of(const Trace& trace, const Plan& plan, const Words& replay,
+                   const kernels::Machine& machine) {
+  return Outliner(trace, replay, machine).run(plan);
+}
+
+}  // namespace wick::dump
