@@ -1,8 +1,11 @@
 cmake_minimum_required(VERSION 3.22)
-project(wick LANGUAGES CXX)
+file(STRINGS pyproject.toml version REGEX "^version = ")
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version ${version})
+project(wick VERSION ${version} LANGUAGES CXX)
 
 option(WICK_BUILD_TESTS "Build the tests of the core" OFF)
 option(WICK_BUILD_DEVICE "Build the PyTorch device; the core alone needs no PyTorch" ON)
+option(WICK_STATIC_LLVM "Put LLVM inside the library, which then takes longer to link" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -29,11 +32,10 @@ target_link_options(wick_core INTERFACE LINKER:--build-id=sha1)
 
 add_executable(wick-opt src/opt/command/main.cpp)
 target_link_libraries(wick-opt PRIVATE wick_core)
-# The passes need no LLVM.
-target_link_options(wick-opt PRIVATE LINKER:--as-needed)
 
 if(WICK_BUILD_DEVICE)
   include(cmake/device.cmake)
+  include(cmake/install.cmake)
 endif()
 
 if(WICK_BUILD_TESTS)
@@ -42,4 +44,12 @@ if(WICK_BUILD_TESTS)
   add_executable(wick_core_tests ${test_sources})
   target_compile_options(wick_core_tests PRIVATE -O1)
   target_link_libraries(wick_core_tests PRIVATE wick_core GTest::gmock GTest::gtest_main)
+
+  # The Makefile builds these in other ways. They are here so that clang-tidy knows their flags.
+  add_library(wick_fuzzer OBJECT EXCLUDE_FROM_ALL tests/libfuzzer/opt_fuzzer.cpp)
+  target_link_libraries(wick_fuzzer PRIVATE wick_core)
+  if(WICK_BUILD_DEVICE)
+    add_library(wick_example OBJECT EXCLUDE_FROM_ALL examples/cpp/train.cpp)
+    target_include_directories(wick_example SYSTEM PRIVATE include ${torch_root}/include)
+  endif()
 endif()

@@ -9,13 +9,21 @@ INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-annotate \
 	--custom-compile-command 'make lock'
 
-CXX_FILES := $(sort $(shell find src tests -name '*.cpp' -o -name '*.h'))
+CXX_FILES := $(sort $(shell find examples include src tests -name '*.cpp' -o -name '*.h'))
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 # An editable install reads Python files in place, but lists them when it is made.
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(CXX_FILES) \
-	$(shell find cmake ops python src -name __pycache__ -prune -o -type f -print)
+	$(shell find cmake scripts ops python src -name __pycache__ -prune -o -type f -print)
 
-.PHONY: help setup test sanitize conformance fuzz sweep demo bench docs lint format lock build-tools lint-tools
+# libFuzzer needs clang. Only the code under test is compiled again, and build/ lends the rest.
+FUZZ_SECONDS ?= 60
+FUZZ_CXX := clang++ -std=c++20 -O1 -gline-tables-only -Isrc -D_GLIBCXX_ASSERTIONS \
+	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+FUZZ_OBJECTS := $(patsubst %.cpp,build-fuzz/%.o, \
+	$(wildcard src/ir/*.cpp src/passes/*.cpp tests/libfuzzer/*.cpp))
+
+.PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
+.PHONY: wheel test-install test-cpp build-tools lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
 
@@ -24,6 +32,10 @@ help:
 	@echo 'make test     run the C++ and Python tests; ARGS go to pytest'
 	@echo 'make conformance  run all of PyTorch’s operator, module and optimizer samples'
 	@echo 'make fuzz     compare random programs with eager, e.g. ARGS="--programs 1000"'
+	@echo 'make fuzz-ir  run libFuzzer on the parser and passes of wick-opt for FUZZ_SECONDS'
+	@echo 'make wheel    build a wheel in dist/'
+	@echo 'make test-install  install a wheel, and from git, into fresh environments'
+	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan'
 	@echo 'make sweep    compare timm families and pretrained models with eager'
 	@echo 'make demo     classify a photograph and train a small network'
@@ -45,7 +57,35 @@ sanitize: | build-tools
 	cmake --build build-sanitize -j $(JOBS)
 	ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
+test-cpp: setup
+	cmake -S examples/cpp -B build-example -GNinja -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c \
+		'import torch_wick; print(torch_wick.cmake_prefix_path)')"
+	cmake --build build-example
+	build-example/train
+
+wheel: | $(BIN)/uv
+	$(BIN)/uv build --python $(BIN)/python
+
+test-install: $(VENV)/dev.stamp
+	@scripts/system-packages git
+	$(BIN)/python -m pytest tests/install $(ARGS)
+
+fuzz-ir: setup build-fuzz/fuzzer
+	@mkdir -p build-fuzz/corpus
+	build-fuzz/fuzzer build-fuzz/corpus tests/libfuzzer/seeds -artifact_prefix=build-fuzz/ \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=10 $(ARGS)
+
+build-fuzz/fuzzer: $(FUZZ_OBJECTS) build/libwick_core.a
+	$(FUZZ_CXX) $^ -o $@
+
+build-fuzz/%.o: %.cpp | libfuzzer-tools
+	@mkdir -p $(@D)
+	$(FUZZ_CXX) -MMD -MP -c $< -o $@
+
+-include $(FUZZ_OBJECTS:.o=.d)
+
 sweep: setup
+	@scripts/system-packages browser
 	$(BIN)/python -m pytest tests/sweeps $(ARGS)
 
 conformance: setup
@@ -69,9 +109,8 @@ lint: setup lint-tools
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	@echo clang-tidy
-	@printf '%s\n' $(TIDY_FILES) | xargs -r -n 1 -P $(JOBS) \
-		clang-tidy -p build --quiet --extra-arg=-fno-caret-diagnostics
+	$(BIN)/python -m pytest -q tests/lint
+	@$(BIN)/python scripts/tidy.py --jobs $(JOBS) $(TIDY_FILES)
 
 format: $(VENV)/dev.stamp lint-tools
 	@echo clang-format
@@ -80,7 +119,7 @@ format: $(VENV)/dev.stamp lint-tools
 	$(BIN)/ruff format
 
 lock: | $(BIN)/uv
-	$(LOCK) pyproject.toml --group dev -o requirements/dev.txt $(ARGS)
+	$(LOCK) --group dev -o requirements/dev.txt $(ARGS)
 	$(LOCK) --group bench -c requirements/dev.txt -o requirements/bench.txt $(ARGS)
 
 build-tools:
@@ -88,6 +127,9 @@ build-tools:
 
 lint-tools:
 	@scripts/system-packages lint
+
+libfuzzer-tools:
+	@scripts/system-packages libfuzzer
 
 $(BIN)/uv: | build-tools
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)

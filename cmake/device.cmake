@@ -8,6 +8,9 @@ execute_process(
   COMMAND ${Python_EXECUTABLE} -c
           "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])"
   OUTPUT_VARIABLE torch_root OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${torch_root}/version.py)
+file(STRINGS ${torch_root}/version.py torch_release REGEX "^__version__ = ")
+string(REGEX MATCH "[0-9][^+'\"]*" torch_release ${torch_release})
 
 set(generated ${CMAKE_BINARY_DIR}/generated)
 file(GLOB tables CONFIGURE_DEPENDS ops/table/*.yaml)
@@ -31,6 +34,8 @@ file(GLOB device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp
      src/torch/diagnostics/*.cpp)
 add_library(wick SHARED ${device_sources} ${generated_sources} ${generated}/stamp)
 target_include_directories(wick PRIVATE ${generated})
+set_source_files_properties(src/torch/wick.cpp PROPERTIES
+                            INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(wick SYSTEM PRIVATE ${torch_root}/include)
 target_compile_definitions(wick PRIVATE AT_PER_OPERATOR_HEADERS)
 # Kernels must share PyTorch's thread pool, so its copy of the OpenMP runtime comes first.
@@ -43,4 +48,3 @@ target_link_libraries(wick PRIVATE wick_core ${openmp_runtime} ${torch_root}/lib
                                    ${torch_root}/lib/libtorch_cpu.so)
 # A table entry without its lowering must fail the build, not the import.
 target_link_options(wick PRIVATE LINKER:--no-undefined)
-install(TARGETS wick LIBRARY DESTINATION torch_wick)

@@ -11,9 +11,24 @@ def _find_library() -> Path:
     package = find_spec("torch_wick")
     for folder in (package and package.submodule_search_locations) or []:
         if (library := Path(folder) / "libwick.so").exists():
-            return library
+            return library.resolve()
     raise ImportError("wick: libwick.so is missing; build it with `pip install .`")
 
 
-torch.ops.load_library(str(_find_library()))
+def _check_release(built_for: str) -> None:
+    """Under another release the library would miss a symbol, or misread PyTorch's objects."""
+    installed, _, _ = torch.__version__.partition("+")
+    if installed != built_for:
+        raise ImportError(
+            f"wick: this build is for PyTorch {built_for} but {installed} is installed, so either "
+            f"`pip install torch=={built_for}` or rebuild wick from its source with "
+            "`pip install --no-build-isolation --no-cache-dir .`"
+        )
+
+
+_library = _find_library()
+_check_release(_library.with_name("torch-release.txt").read_text().strip())
+torch.ops.load_library(str(_library))
+
 native = torch.ops.wick
+cmake_prefix_path = str(_library.parent / "share" / "cmake")

@@ -50,6 +50,12 @@ class Outliner {
   }
 
   Outline run(const Plan& plan) && {
+    for (int storage = 0; storage < count(trace_.slots()); ++storage) {
+      if (const int at = trace_.slots()[storage].layout_at; at >= 0)
+        transposed_[storage] = part(trace_.extents(), at, at + 2);
+    }
+    for (const Output& output : plan.schedule->private_outputs)
+      transposed_[output.storage] = numbers(output.transposed);
     add_plan(plan, -1);
     outline_.arena_bytes = plan.arena.bytes;
     outline_.workspace_bytes = plan.workspace_bytes;
@@ -72,7 +78,7 @@ class Outliner {
   }
 
   /// A buffer has no shape, but a view's strides tell where its axes start, padding included.
-  Words memory_shape(int64_t elements, const View* view) const {
+  Words shape_from_strides(int64_t elements, const View* view) const {
     Words strides = {1};
     for (int axis = 0; view != nullptr && axis < view->rank(); ++axis) {
       if (view->shape[axis].in(replay_) != 1)
@@ -88,10 +94,16 @@ class Outliner {
     return shape;
   }
 
-  /// Eager's view of a storage, or else the view that first writes the buffer.
-  const View* shaping_view(const Buffer& buffer, const View* written) const {
+  /// `written` is the view of the buffer's first use, if that has one.
+  Words memory_shape(const Buffer& buffer, const View* written) const {
+    const int64_t elements = buffer.elements.in(replay_);
+    if (const auto found = transposed_.find(buffer.storage); found != transposed_.end()) {
+      const int64_t rows = found->second[0];
+      const int64_t columns = found->second[1];
+      return {elements / (rows * columns), columns, rows};
+    }
     const auto eager = eager_views_.find(buffer.storage);
-    return eager != eager_views_.end() ? &eager->second : written;
+    return shape_from_strides(elements, eager != eager_views_.end() ? &eager->second : written);
   }
 
   int add_buffer(const Plan& plan, int id, std::string name) {
@@ -144,8 +156,7 @@ class Outliner {
     entry.last = count(outline_.steps);
     if (entry.first < 0) {
       entry.first = entry.last;
-      entry.layout = text(buffer.dtype, '[',
-                          join(memory_shape(elements, shaping_view(buffer, view)), ","), ']');
+      entry.layout = text(buffer.dtype, '[', join(memory_shape(buffer, view), ","), ']');
     }
     if (view == nullptr) return {listed, use.writes, nest == nullptr};
     return {listed, use.writes, visits(*view) == elements,
@@ -188,6 +199,7 @@ class Outliner {
   const Words& replay_;
   Outline outline_;
   std::map<int, View> eager_views_;  // By storage: the first that the trace has.
+  std::map<int, Words> transposed_;  // By storage in the private layout: rows and columns.
   std::map<int, int> inputs_;        // By storage: its buffer.
   std::map<Words, int> kernels_;     // By key.
 };

@@ -1,5 +1,7 @@
 // The functions that the Python package calls, as operators in the namespace `wick`.
 
+#include "torch/api.h"
+
 #include <torch/library.h>
 
 #include "runtime/kernel_cache.h"
@@ -62,11 +64,6 @@ void register_kernels_once() {
   [[maybe_unused]] static const bool done = (register_kernels(), true);
 }
 
-void register_everything() {
-  register_kernels_once();
-  register_device();
-}
-
 void prepare_backend() {
   register_kernels_once();
   register_absent_device();
@@ -125,6 +122,11 @@ void reset_metrics() {
 }
 
 }  // namespace
+
+void register_everything() {
+  register_kernels_once();
+  register_device();
+}
 
 TORCH_LIBRARY(wick, api) {
   api.def("register_device", register_everything);
