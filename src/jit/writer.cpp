@@ -126,6 +126,13 @@ LLVMValueRef Writer::integer_arith(Arith arith, DType dtype, int lanes,
                                    const LlvmValues& operands) const {
   LLVMValueRef a = operands.front();
   LLVMValueRef b = operands.back();
+  // On AVX2, LLVM 14 gives the wrong side of `x < 0 ? y : x` if it can tell that x is not negative.
+  // It cannot see through a freeze.
+  if (arith == Arith::Lt || arith == Arith::Le || arith == Arith::Min || arith == Arith::Max) {
+    LLVMValueRef& variable = LLVMIsConstant(a) != 0 ? b : a;
+    if (lanes > 1 && LLVMIsConstant(a) != LLVMIsConstant(b))
+      variable = LLVMBuildFreeze(builder(), variable, "");
+  }
   const bool is_signed = !is_unsigned(dtype);
   const auto compare = [&](LLVMIntPredicate predicate) {
     return LLVMBuildICmp(builder(), predicate, a, b, "");

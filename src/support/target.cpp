@@ -13,7 +13,8 @@ namespace {
 
 constexpr std::array kTargets = {
     Target{"sse2", "x86-64", 16, 16},
-    Target{"avx2", "haswell", 32, 16},
+    // For Haswell, LLVM turns each gather into a branch for every lane.
+    Target{"avx2", "skylake", 32, 16},
     Target{"avx512", "skylake-avx512", 64, 32},
     Target{"neon", "generic", 16, 32},
 };

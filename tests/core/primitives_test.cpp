@@ -188,6 +188,16 @@ TEST_P(Primitives, LibraryCalls) {
   EXPECT_TRUE(matches_reference());
 }
 
+TEST(Select, OnASignThatTheCompilerCanTell) {
+  for (const DType dtype : {DType::I8, DType::I32, DType::I64}) {
+    Program program;
+    const Value other = program.input({70}, dtype);
+    for (const Value x : {program.input({70}, dtype) & 7, cast(program.input({70}) > 0, dtype)})
+      program.output(where(x < 0, other, x));
+    EXPECT_TRUE(program.matches_reference()) << dtype;
+  }
+}
+
 TEST(Moves, OfEveryType) {
   for (const DType dtype : {Bool, U8, I16, I64, F16, BF16, F64}) {
     Program program;
