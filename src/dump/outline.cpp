@@ -177,8 +177,9 @@ class Outliner {
                    : nest->has_serial_axes() ? "reduction"
                                              : "loops";
     } else {
-      entry.operators = {std::get<Attention>(step).origin};
-      entry.kind = "attention";
+      const auto& routine = std::get<Routine>(step);
+      entry.operators = {routine.origin};
+      entry.kind = routine.op == Op::WinogradGradient ? "contraction" : "attention";
     }
     entry.name = kernel_name(entry.operators);
     entry.extents = extents_to_show(step, replay_);

@@ -26,6 +26,7 @@ const std::vector<OpSyntax>& op_syntax() {
       {"contract"},
       {"depthwise"},
       {"winograd", {}, true},
+      {"winograd_gradient", {}, true},
       {"attention", {}, true},
       {"attention_gradient", {}, true},
       {"copy"},

@@ -32,15 +32,19 @@ enum class Op : uint8_t {
   Scan,         // The running combination along one axis.
   Matmul,       // [batch..., m, k] times [batch..., k, n]
   Convolution,  // (input [n, c, space...], weight [out, c / groups, window...]), with no padding.
+                // The input may have positions to spare.
   Correlation,  // (a convolution's input, its result's gradient) gives its weight's gradient.
   Contract,   // [outer..., k...] times [outer..., k, n] gives [outer..., n]. The right operand may
               // be packed as [outer..., panels, k, width], and may have a narrower type.
   Depthwise,  // As Contract, but each column has its own left operand: [outer..., k..., n].
   Winograd,   // A 3x3 convolution of [n, h, w, c] in tiles of `immediate` squared results, with
-              // transformed weights [panels, points, c, width]. It gives [n, h - 2, w - 2, out].
-  Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s]]),
-              // causal if `immediate` is set. It gives, flat, the result [b, l, h, g, d] and then
-              // each softmax's log-sum-exp [b, h, g, l].
+              // transformed weights [panels, points, c, width] or plain ones [out, c, 9], whose
+              // taps are adjacent. It gives [n, h - 2, w - 2, out].
+  WinogradGradient,  // (that input, its result's gradient). It gives the weight's gradient as sums
+                     // over parts of the patches: [parts, panels, c, 9, width].
+  Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s],
+              // [fill]]), with the flags below as `immediate`. It gives, flat, the result
+              // [b, l, h, g, d] and then each softmax's log-sum-exp [b, h, g, l].
   AttentionGradient,  // (query, key, value, scale, the result's gradient, log-sum-exp, the dot
                       // products of result and gradient, [mask]). It gives, flat, the gradients of
                       // the query [b, l, h, g, d], the key [b, s, h, d] and the value.
@@ -53,6 +57,13 @@ enum class Op : uint8_t {
 };
 
 constexpr bool is_contraction(Op op) { return op >= Op::Contract && op <= Op::Winograd; }
+
+// The flags of attention.
+inline constexpr int64_t kCausal = 1;
+/// As in a plain softmax. Otherwise a query that may attend to nothing gives zeros.
+inline constexpr int64_t kEmptyRowsAreNan = 2;
+/// Where the mask is +infinity, the scalar `fill` replaces the score.
+inline constexpr int64_t kMaskFills = 4;
 
 /// How an operation is spelled, and the names of its attributes in order.
 struct OpSyntax {

@@ -209,6 +209,11 @@ class Parser {
     const int storage = index();
     if (!written_.insert(storage).second) error("storage ", storage, " is written twice");
     graph_.outputs.push_back({storage, use(), keyword == "overwrite"});
+    if (peek() == '\n' || peek() == '#') return;
+    if (word() != "transposed") error("expected 'transposed' or the end of the line");
+    expect('=');
+    graph_.outputs.back().transposed = shape();
+    if (graph_.outputs.back().transposed.size() != 2) error("expected rows and columns");
   }
 
   std::string_view source_;

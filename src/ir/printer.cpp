@@ -27,8 +27,9 @@ std::ostream& operator<<(std::ostream& out, const Graph& graph) {
     out << '\n';
   }
   for (const Output& output : graph.outputs) {
-    out << (output.existing ? "overwrite " : "output ") << output.storage << " %" << output.node
-        << '\n';
+    out << (output.existing ? "overwrite " : "output ") << output.storage << " %" << output.node;
+    if (!output.transposed.empty()) out << " transposed=[" << join(output.transposed, ",") << ']';
+    out << '\n';
   }
   return out;
 }

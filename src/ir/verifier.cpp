@@ -90,6 +90,8 @@ class NodeVerifier {
         return contract();
       case Op::Winograd:
         return winograd();
+      case Op::WinogradGradient:
+        return winograd_gradient();
       case Op::Attention:
       case Op::AttentionGradient:
         return attention();
@@ -250,15 +252,12 @@ class NodeVerifier {
     for (int i = 0; i < count(stride); ++i) {
       const Wide room = input[2 + i] - Wide{dilation[i]} * (weight[2 + i] - 1) - 1;
       require(stride[i] > 0 && dilation[i] > 0 && room >= 0, "the window fits and moves");
-      const Wide positions = room / stride[i] + 1;
-      require(node_.op == Op::Convolution ? result[2 + i] == positions : result[2 + i] <= positions,
-              "there is one result for each position of the window");
+      require(result[2 + i] <= room / stride[i] + 1, "each result has a position of the window");
     }
   }
 
-  void panels_cover_columns(int64_t panels, int64_t width) const {
-    require(width > 0 && panels == ceil_div(shape_.back(), width),
-            "the panels just cover the columns");
+  void panels_cover_columns(int64_t panels, int64_t width, int64_t columns) const {
+    require(width > 0 && panels == ceil_div(columns, width), "the panels just cover the columns");
   }
 
   void contract() const {
@@ -279,7 +278,7 @@ class NodeVerifier {
                 part(b, 0, outer) == part(shape_, 0, outer),
             "the outer axes agree");
     require(b.end()[-2] == product(part(a, outer)), "the panels are as deep as the sum is long");
-    if (count(b) == outer + 3) return panels_cover_columns(b[outer], b.back());
+    if (count(b) == outer + 3) return panels_cover_columns(b[outer], b.back(), shape_.back());
     require(b.back() == shape_.back(), "the right operand has the columns");
   }
 
@@ -295,6 +294,7 @@ class NodeVerifier {
     std::vector<Words> expected = {query, keys, keys, {}};
     if (node_.op == Op::AttentionGradient) expected.insert(expected.end(), {query, rows, rows});
     if (operands() > count(expected)) expected.push_back(joined(rows, {key[2]}));
+    if ((node_.immediate & kMaskFills) != 0) expected.emplace_back();
     require(operands() == count(expected), "it has the right number of operands");
     for (int i = 0; i < operands(); ++i)
       require(operand_shape(i) == expected[i], "heads, positions and features agree");
@@ -303,17 +303,32 @@ class NodeVerifier {
             "it holds its results one after the other");
   }
 
-  void winograd() const {
+  void slides_three_by_three(const Words& result) const {
     takes_two_floats();
     const Words x = operand_shape(0);
-    const Words weights = operand_shape(1);
-    const int64_t side = node_.immediate + 2;
-    require(side == 4 || side == 6, "a tile's side is 2 or 4");
-    require(rank() == 4 && x.size() == 4 && part(shape_, 0, 3) == Words{x[0], x[1] - 2, x[2] - 2},
+    require(node_.immediate == 2 || node_.immediate == 4, "a tile's side is 2 or 4");
+    require(result.size() == 4 && x.size() == 4 &&
+                part(result, 0, 3) == Words{x[0], x[1] - 2, x[2] - 2},
             "there is one result for each position of the window");
-    require(weights.size() == 4 && weights[1] == side * side && weights[2] == x[3],
+  }
+
+  void winograd() const {
+    slides_three_by_three(shape_);
+    const int64_t channels = operand_shape(0)[3];
+    const Words weights = operand_shape(1);
+    if (weights == Words{shape_[3], channels, 9}) return;
+    const int64_t side = node_.immediate + 2;
+    require(weights.size() == 4 && weights[1] == side * side && weights[2] == channels,
             "there is a weight for each point and channel");
-    panels_cover_columns(weights[0], weights[3]);
+    panels_cover_columns(weights[0], weights[3], shape_[3]);
+  }
+
+  void winograd_gradient() const {
+    require(operands() == 2 && node_.dtype == DType::F32, "it takes two operands of f32");
+    slides_three_by_three(operand_shape(1));
+    require(rank() == 5 && shape_[0] > 0 && shape_[2] == operand_shape(0)[3] && shape_[3] == 9,
+            "there is a sum for each channel and tap");
+    panels_cover_columns(shape_[1], shape_[4], operand_shape(1)[3]);
   }
 
   const Graph& graph_;

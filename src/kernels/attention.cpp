@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "kernels/math/exponential.h"
 #include "kernels/register_tile.h"
 #include "kernels/tiles.h"
 #include "kernels/vector_math.h"
@@ -17,8 +18,14 @@ namespace {
 using loops::Reg;
 using loops::Regs;
 
+enum Role : uint8_t { kQuery, kKey, kValue, kScale, kUpstream, kLogSumExp, kOffset };
+
 // A block's scores stay in the first cache. A longer block rescales its sums less often.
-constexpr int64_t kBlockKeys = 96;
+constexpr int64_t kBlockBytes = 16 << 10;
+// Every tile's height divides it.
+constexpr int64_t kKeyStep = 24;
+// The exponentials of this many vectors are computed at once.
+constexpr int kInterleaved = 4;
 // Tiles and transposes write whole, and so past the end, by fewer rows than this.
 constexpr int64_t kSpareRows = 16;
 
@@ -26,7 +33,15 @@ struct Shaping {
   TileShape by_query;    // The lanes run along the queries,
   TileShape by_feature;  // or, for the gradients of keys and values, along the features.
   DType dtype;
-  bool is_gradient, is_causal, has_mask;
+  bool is_gradient;
+  int64_t flags;
+  int mask;  // Its place among the operands, or -1.
+  int feature_unroll;
+
+  bool is_causal() const { return (flags & kCausal) != 0; }
+  int64_t block_keys() const {
+    return round_up(kBlockBytes / by_query.width() / size_of(dtype), kKeyStep);
+  }
 };
 
 /// Rows that lie `stride` apart.
@@ -61,11 +76,11 @@ class Generator {
       operand.start = builder_.advance(buffer, next());
       for (int axis = 0; axis < rank; ++axis) operand.strides.push_back(next());
     }
-    scale_ = builder_.load(operands_[Attention::kScale].start);
+    scale_ = builder_.load(operands_[kScale].start);
     query_ = take(features_);
     total_ = take(features_);
-    scores_ = take(builder_.index(kBlockKeys));
-    mask_ = take(builder_.index(kBlockKeys));
+    scores_ = take(builder_.index(shaping_.block_keys()));
+    mask_ = take(builder_.index(shaping_.block_keys()));
   }
 
   loops::Kernel generate() && {
@@ -151,20 +166,22 @@ class Generator {
   /// `target` [rows, width] becomes, or if `adds` gains, `left` [rows, depth] times `right`.
   void multiply(const TileShape& shape, Matrix left, Reg step, Reg rows, Reg depth, Reg right,
                 Matrix target, Reg adds = {}) {
-    const RegisterTile tile(builder_, shape, shaping_.dtype);
+    RegisterTile tile(builder_, shape, shaping_.dtype);
     builder_.loop(zero_, rows, shape.rows, [&](Reg first) {
       Regs lines;
       for (int row = 0; row < shape.rows; ++row)
         lines.push_back(left.row(minimum(first + row, rows - 1)));
-      RegisterTile::State state = tile.start(right, depth, zero_);
-      if (adds) tile.resume(state, target.row(first), adds);
+      RegisterTile::State state = tile.start(right);
+      if (adds) tile.resume(state, target.row(first), target.stride, adds);
       tile.save(tile.multiply(state, lines, depth, step), target.row(first), target.stride);
     });
   }
 
   /// Each key's, or value's, product with each column of `right`.
   void by_key(Matrix left, Reg keys, Matrix right, Matrix target) {
-    multiply(shaping_.by_query, left, builder_.index(1), keys, features_, right.start, target);
+    TileShape shape = shaping_.by_query;
+    shape.unroll = shaping_.feature_unroll;
+    multiply(shape, left, builder_.index(1), keys, features_, right.start, target);
   }
 
   /// Adds the keys, or values, to the totals, as weighted by the scores.
@@ -175,33 +192,55 @@ class Generator {
 
   /// Calls `body` for each block of keys that the panel can see, with their raw scores ready.
   void for_blocks(const Panel& panel, const std::function<void(Reg first, Reg keys)>& body) {
-    transpose_in(matrix(Attention::kQuery, panel.head).from(panel.first), panel.count, features_,
-                 query_);
-    const Reg end = shaping_.is_causal ? minimum(keys_, panel.first + panel.count) : keys_;
-    builder_.loop(zero_, end, kBlockKeys, [&](Reg first) {
-      const Reg keys = minimum(end - first, kBlockKeys);
-      by_key(key_rows(Attention::kKey, panel, first), keys, query_, scores_);
-      if (shaping_.has_mask) {
-        const Matrix mask = matrix(count(operands_) - 1, panel.head);
+    transpose_in(matrix(kQuery, panel.head).from(panel.first), panel.count, features_, query_);
+    const Reg end = shaping_.is_causal() ? minimum(keys_, panel.first + panel.count) : keys_;
+    builder_.loop(zero_, end, shaping_.block_keys(), [&](Reg first) {
+      const Reg keys = minimum(end - first, shaping_.block_keys());
+      by_key(key_rows(kKey, panel, first), keys, query_, scores_);
+      if (shaping_.mask >= 0) {
+        const Matrix mask = matrix(shaping_.mask, panel.head);
         transpose_in({mask.at(panel.first, first), mask.stride}, panel.count, keys, mask_);
       }
       body(first, keys);
     });
   }
 
-  Reg score(const Panel& panel, Reg first, Reg key, Reg shift) {
-    Reg value = builder_.reload(scores_.at(key, shift), lanes_) * scale_;
-    if (shaping_.has_mask) value = value + builder_.reload(mask_.at(key, shift), lanes_);
-    if (!shaping_.is_causal) return value;
-    const Reg hidden = builder_.cast(first + key - panel.first - shift, DType::I32);
-    return where(builder_.lane_index(DType::I32, lanes_) < hidden, -INFINITY, value);
+  /// For all the panel's queries.
+  Reg score(const Panel& panel, Reg first, Reg key) {
+    Reg value = builder_.reload(scores_.row(key), width_) * scale_;
+    if (shaping_.mask >= 0) {
+      const Reg mask = builder_.reload(mask_.row(key), width_);
+      value = value + mask;
+      if ((shaping_.flags & kMaskFills) != 0)
+        value = where(equal(mask, INFINITY), builder_.load(operands_.back().start), value);
+    }
+    if (!shaping_.is_causal()) return value;
+    const Reg hidden = builder_.cast(first + key - panel.first, DType::I32);
+    return where(builder_.lane_index(DType::I32, width_) < hidden, -INFINITY, value);
+  }
+
+  /// Turns the scores into exp(score - `offset`), and gives each query's sum of those.
+  Reg exponentiate(Reg keys, Reg offset, Matrix spare) {
+    const int rows = std::max(kInterleaved / shaping_.by_query.vectors, 1);
+    const int lanes = rows * width_;
+    for (int row = 0; row < rows; ++row) {
+      builder_.store(spare.row(builder_.index(row)), offset);
+      builder_.store(scores_.row(keys + row), builder_.splat(number(-INFINITY), width_));
+    }
+    const Reg offsets = builder_.reload(spare.start, lanes);
+    const Regs sums = builder_.loop(
+        zero_, keys, rows, {builder_.splat(number(0), lanes)}, [&](Reg key, const Regs& before) {
+          const Reg weights = math::bounded_exp(builder_.reload(scores_.row(key), lanes) - offsets);
+          builder_.store(scores_.row(key), weights);
+          return Regs{before[0] + weights};
+        });
+    return builder_.fold(Arith::Add, sums[0], width_);
   }
 
   Panel panel_at(const Regs& head, Reg first) {
     return {head, first, minimum(queries_ - first, width_)};
   }
 
-  // A query that may attend to nothing gives zeros.
   void forward() {
     const Matrix running = take(zero_);
     const auto largest_at = [&](Reg shift) { return running.at(zero_, shift); };
@@ -210,42 +249,29 @@ class Generator {
     const Regs grid = {batch_, heads_, group_, (queries_ + (width_ - 1)) / width_};
     for_each_index(builder_, builder_.begin(), builder_.end(), grid, [&](Reg, const Regs& task) {
       const Panel panel = panel_at(part(task, 0, 3), task[3] * width_);
-      for_vectors([&](Reg shift) {
-        builder_.store(largest_at(shift), builder_.splat(number(-INFINITY), lanes_));
-        builder_.store(sum_at(shift), builder_.splat(number(0), lanes_));
-      });
+      builder_.store(largest_at(zero_), builder_.splat(number(-INFINITY), width_));
+      builder_.store(sum_at(zero_), builder_.splat(number(0), width_));
       for_blocks(panel, [&](Reg first, Reg keys) {
-        for_vectors([&](Reg shift) {
-          const Reg before = builder_.reload(largest_at(shift), lanes_);
-          // A NaN loses here, but reaches the sum.
-          const Reg largest =
-              builder_.loop(zero_, keys, 1, {before}, [&](Reg key, const Regs& best) {
-                const Reg value = score(panel, first, key, shift);
-                builder_.store(scores_.at(key, shift), value);
-                return Regs{where(value > best[0], value, best[0])};
-              })[0];
-          const Reg sum = builder_.loop(
-              zero_, keys, 1, {builder_.splat(number(0), lanes_)}, [&](Reg key, const Regs& sums) {
-                const Reg weight =
-                    exp(builder_.reload(scores_.at(key, shift), lanes_) - finite(largest));
-                builder_.store(scores_.at(key, shift), weight);
-                return Regs{sums[0] + weight};
-              })[0];
-          const Reg decay = exp(before - finite(largest));
-          builder_.store(largest_at(shift), largest);
-          builder_.store(sum_at(shift),
-                         mul_add(builder_.reload(sum_at(shift), lanes_), decay, sum));
-          builder_.loop(zero_, where(first > 0, features_, 0), 1, [&](Reg feature) {
-            builder_.store(total_.at(feature, shift),
-                           builder_.reload(total_.at(feature, shift), lanes_) * decay);
-          });
+        const Reg before = builder_.reload(largest_at(zero_), width_);
+        // A NaN loses here, but reaches the sum.
+        const Reg largest = builder_.loop(zero_, keys, 1, {before}, [&](Reg key, const Regs& best) {
+          const Reg value = score(panel, first, key);
+          builder_.store(scores_.row(key), value);
+          return Regs{where(value > best[0], value, best[0])};
+        })[0];
+        const Reg sum = exponentiate(keys, finite(largest), running.from(builder_.index(2)));
+        const Reg decay = math::bounded_exp(before - finite(largest));
+        builder_.store(largest_at(zero_), largest);
+        builder_.store(sum_at(zero_), mul_add(builder_.reload(sum_at(zero_), width_), decay, sum));
+        builder_.loop(zero_, where(first > 0, features_, 0), 1, [&](Reg feature) {
+          builder_.store(total_.row(feature), builder_.reload(total_.row(feature), width_) * decay);
         });
-        accumulate(key_rows(Attention::kValue, panel, first), first, keys);
+        accumulate(key_rows(kValue, panel, first), first, keys);
       });
       const Reg row = ((task[0] * heads_ + task[1]) * group_ + task[2]) * queries_ + panel.first;
       write_totals(panel, [&](Reg shift) {
         Reg sum = builder_.reload(sum_at(shift), lanes_);
-        sum = where(equal(sum, 0), 1, sum);
+        if ((shaping_.flags & kEmptyRowsAreNan) == 0) sum = where(equal(sum, 0), 1, sum);
         builder_.store(
             builder_.advance(result_, query_elements() + row + shift),
             finite(builder_.reload(largest_at(shift), lanes_)) + elementary(Arith::Log, {sum}),
@@ -260,7 +286,7 @@ class Generator {
     const int width = shaping_.by_feature.width();
     const Reg panels = (features_ + (width - 1)) / width;
     const Matrix upstream = take(features_);
-    const Matrix weights = take(builder_.index(kBlockKeys));
+    const Matrix weights = take(builder_.index(shaping_.block_keys()));
     const Matrix plain = take(builder_.index(width_), width);
     // [keys or values, panel of features, key, feature]
     const Reg height = keys_ + kSpareRows;
@@ -276,11 +302,11 @@ class Generator {
               const auto rows_of = [&](int which) {
                 return matrix(which, panel.head).from(first_query);
               };
-              transpose_in(rows_of(Attention::kUpstream), panel.count, features_, upstream);
+              transpose_in(rows_of(kUpstream), panel.count, features_, upstream);
               for_blocks(panel, [&](Reg first, Reg keys) {
-                by_key(key_rows(Attention::kValue, panel, first), keys, upstream, weights);
+                by_key(key_rows(kValue, panel, first), keys, upstream, weights);
                 differentiate_softmax(panel, first, keys, weights);
-                accumulate(key_rows(Attention::kKey, panel, first), first, keys);
+                accumulate(key_rows(kKey, panel, first), first, keys);
                 const Reg queries = panel.count;
                 const auto add_to = [&](int half, Matrix left, Matrix right) {
                   builder_.loop(zero_, panels, 1, [&](Reg p) {
@@ -289,8 +315,8 @@ class Generator {
                              sums.from((half * panels + p) * height + first));
                   });
                 };
-                add_to(0, scores_, rows_of(Attention::kQuery));
-                add_to(1, weights, rows_of(Attention::kUpstream));
+                add_to(0, scores_, rows_of(kQuery));
+                add_to(1, weights, rows_of(kUpstream));
               });
               write_totals(panel, [&](Reg) { return number(1); });
             });
@@ -301,21 +327,17 @@ class Generator {
 
   /// Turns `weights` from their gradient into themselves, and the scores into their gradient.
   void differentiate_softmax(const Panel& panel, Reg first, Reg keys, Matrix weights) {
-    for_vectors([&](Reg shift) {
-      const auto per_query = [&](int which) {
-        return builder_.reload(
-            builder_.advance(matrix(which, panel.head).start, panel.first + shift), lanes_,
-            tail_mask(panel.count - shift, lanes_));
-      };
-      const Reg logsumexp = per_query(Attention::kLogSumExp);
-      const Reg offset = per_query(Attention::kOffset);
-      builder_.loop(zero_, keys, 1, [&](Reg key) {
-        const Reg weight = exp(score(panel, first, key, shift) - logsumexp);
-        builder_.store(
-            scores_.at(key, shift),
-            weight * (builder_.reload(weights.at(key, shift), lanes_) - offset) * scale_);
-        builder_.store(weights.at(key, shift), weight);
-      });
+    const auto per_query = [&](int which) {
+      return builder_.reload(builder_.advance(matrix(which, panel.head).start, panel.first), width_,
+                             tail_mask(panel.count, width_));
+    };
+    const Reg logsumexp = per_query(kLogSumExp);
+    const Reg offset = per_query(kOffset);
+    builder_.loop(zero_, keys, 1, [&](Reg key) {
+      const Reg weight = math::bounded_exp(score(panel, first, key) - logsumexp);
+      builder_.store(scores_.row(key),
+                     weight * (builder_.reload(weights.row(key), width_) - offset) * scale_);
+      builder_.store(weights.row(key), weight);
     });
   }
 
@@ -359,7 +381,6 @@ class Generator {
   }
 
   Reg query_elements() const { return batch_ * queries_ * heads_ * group_ * features_; }
-  static Reg exp(Reg x) { return elementary(Arith::Exp, {x}); }
 
   loops::Builder builder_;
   const Shaping& shaping_;
@@ -377,11 +398,11 @@ class Generator {
 
 }  // namespace
 
-Launch plan_attention(const Attention& attention, const Words& replay, const Machine& machine) {
-  Words arguments;
-  const Shape& shape = attention.operands[Attention::kQuery].view.shape;
-  for (const Extent& extent : joined(shape, {attention.operands[Attention::kKey].view.shape[2]}))
-    arguments.push_back(extent.in(replay));
+Launch plan_attention(const Routine& attention, const Words& replay, const Machine& machine) {
+  const bool is_gradient = attention.op == Op::AttentionGradient;
+  Words arguments = values_in(
+      joined(attention.operands[kQuery].view.shape, {attention.operands[kKey].view.shape[2]}),
+      replay);
   const int64_t heads = arguments[0] * arguments[1];
   const int64_t group = arguments[2];
   const int64_t queries = arguments[3];
@@ -395,18 +416,25 @@ Launch plan_attention(const Attention& attention, const Words& replay, const Mac
     for (const Extent& stride : operand.view.strides) arguments.push_back(stride.in(replay));
   }
 
-  const auto tile_along = [&](int64_t columns) {
-    const int width = panel_width(columns, attention.dtype, machine.target);
-    return tile_for(kBlockKeys, width, width, attention.dtype, machine.target);
+  const int lanes = machine.target.vector_bytes / size_of(attention.dtype);
+  const auto tile_of = [&](int width) {
+    return tile_for(kKeyStep, width, attention.dtype, machine.target);
   };
+  // The softmax takes a whole panel as one vector, whose length must be a power of two.
+  const int query_width = panel_width(queries, attention.dtype, machine.target);
+  const int mask = 1 + (is_gradient ? kOffset : kScale);
   const Shaping shaping{
-      tile_along(queries), attention.is_gradient ? tile_along(features) : TileShape{},
-      attention.dtype,     attention.is_gradient,
-      attention.is_causal, attention.has_mask()};
+      tile_of(query_width == 3 * lanes ? 2 * lanes : query_width),
+      is_gradient ? tile_of(panel_width(features, attention.dtype, machine.target)) : TileShape{},
+      attention.dtype,
+      is_gradient,
+      attention.immediate,
+      count(ranks) > mask ? mask : -1,
+      features % 4 == 0 ? 4 : 1};
   const int64_t width = shaping.by_query.width();
   const int64_t feature_width = shaping.by_feature.width();
-  int64_t workspace = 3 * (features + kBlockKeys + 2 * kSpareRows) * width;
-  if (attention.is_gradient) {
+  int64_t workspace = 3 * (features + shaping.block_keys() + 2 * kSpareRows) * width;
+  if (is_gradient) {
     workspace +=
         (width + 2 * kSpareRows + 2 * ceil_div(features, feature_width) * (keys + kSpareRows)) *
         feature_width;
@@ -414,13 +442,12 @@ Launch plan_attention(const Attention& attention, const Words& replay, const Mac
 
   Launch launch{.key = joined(joined(shaping.by_query.key(), shaping.by_feature.key()),
                               {static_cast<int64_t>(shaping.dtype), shaping.is_gradient,
-                               shaping.is_causal, shaping.has_mask}),
+                               shaping.flags, shaping.mask, shaping.feature_unroll}),
                 .generate = [shaping, ranks] { return Generator(shaping, ranks).generate(); },
                 .arguments = std::move(arguments),
-                .tasks = attention.is_gradient ? heads : heads * group * ceil_div(queries, width),
+                .tasks = is_gradient ? heads : heads * group * ceil_div(queries, width),
                 .workspace_bytes = workspace * size_of(attention.dtype)};
-  launch.operations = (attention.is_gradient ? 10.0 : 4.0) *
-                      static_cast<double>(heads * group * queries) *
+  launch.operations = (is_gradient ? 10.0 : 4.0) * static_cast<double>(heads * group * queries) *
                       static_cast<double>(keys * features);
   launch.is_parallel = launch.operations / (4 * shaping.by_query.lanes) >= kParallelCycles;
   return launch;

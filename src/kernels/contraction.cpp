@@ -5,12 +5,14 @@
 // and its rows may overlap, as a convolution's windows do. Rows are numbered across all the row
 // axes, so a tile may span image rows and images, and a 7x7 map wastes no more than a matrix does.
 //
-// The sum is a list of runs along its innermost axis. A long one is done in stages, so that a
-// stage's part of a panel stays in cache. A right operand that is not packed yet is packed there.
+// The sum is a list of runs along its innermost axis, and a long one is done in stages. One stage
+// of a span of panels stays in the second cache, and a tile's rows in the first, while they meet
+// each of those panels. A right operand that is not packed yet is packed there.
 
 #include <algorithm>
 
 #include "kernels/conversions.h"
+#include "kernels/epilogue.h"
 #include "kernels/partition.h"
 #include "kernels/register_tile.h"
 #include "kernels/tiles.h"
@@ -22,27 +24,38 @@ using loops::Reg;
 using loops::Regs;
 
 // A block's rows and a stage's runs are listed on the stack. More rows reuse each panel longer.
-constexpr int64_t kMostBlockRows = 256;
+constexpr int64_t kMostBlockRows = 528;
 constexpr int64_t kMostStageRuns = 128;
-// A longer stage saves and resumes its sums less often. A left operand that is read across its
-// rows takes a cache line for each step, and must stay cached from one tile to the next.
+// A wider span reads the left operand less often, and gives the epilogue longer rows.
+constexpr int64_t kWidestSpan = 192;
+// A longer stage saves and resumes its sums less often, but a tile's rows must fit the first cache.
+constexpr int64_t kLongestStageBytes = 3072;
+// A left operand that is read across its rows takes a cache line for each step.
 constexpr int64_t kLongestStridedStage = 256;
+// About what memory delivers during its own latency.
+constexpr int64_t kStreamingDistance = 4096;
 
 enum class Packing : uint8_t { Done, Rows, Columns, Gathered };
 
 struct Shaping {
   TileShape tile;
+  EpilogueShape epilogue;
   int batch_rank = 0;
   int run_rank = 0;  // The axes that number the runs.
   bool runs_are_contiguous = false;
   bool has_stages = false;
+  /// Whether one tile alone reads each panel, and so prefetches within it.
+  bool streams = false;
   Packing packing = Packing::Done;
   DType right_dtype = DType::F32;
 
-  int64_t sums_length() const { return (has_stages ? kMostBlockRows : tile.rows) * tile.width(); }
+  // The spare vector spreads the rows over the cache's sets.
+  int64_t sums_stride() const { return kWidestSpan + tile.lanes; }
+  int64_t sums_length() const { return (has_stages ? kMostBlockRows : tile.rows) * sums_stride(); }
   Words key() const {
-    return joined(tile.key(), {batch_rank, run_rank, runs_are_contiguous, has_stages,
-                               static_cast<int64_t>(packing), static_cast<int64_t>(right_dtype)});
+    return joined(joined(tile.key(), epilogue.key()),
+                  {batch_rank, run_rank, runs_are_contiguous, has_stages, streams,
+                   static_cast<int64_t>(packing), static_cast<int64_t>(right_dtype)});
   }
 };
 
@@ -55,73 +68,82 @@ class Generator {
  public:
   Generator(std::string name, const Form& form, const Shaping& shaping)
       : builder_(std::move(name)),
-        form_(form),
         shaping_(shaping),
         shape_(shaping.tile),
         dtype_(form.terms[0].dtype),
         operands_(builder_, form),
         tile_(builder_, shape_, dtype_),
+        epilogue_(builder_, form, operands_, shaping.epilogue),
+        zero_(builder_.index(0)),
         row_extents_(part(operands_.extents(), shaping.batch_rank, -1)),
         row_table_(builder_.scratch(DType::I64, kMostBlockRows * table_width())),
         run_table_(builder_.scratch(DType::I64, kMostStageRuns)),
         run_extents_(operands_.next(shaping.run_rank)),
         run_strides_(operands_.next(shaping.run_rank)),
         step_(operands_.next()),
-        right_strides_(operands_.next(2)) {
+        right_strides_(operands_.next(2)),
+        depth_(operands_.next()),
+        prefetched_rows_(operands_.next()) {
     if (shaping.runs_are_contiguous) step_ = builder_.index(1);
   }
 
   // A task multiplies one block of rows by one group of panels.
   loops::Kernel generate() && {
     const Reg rows = operands_.next();
-    const Reg depth = operands_.next();
     const Reg runs = operands_.next();
     const Reg whole_run = operands_.next();
     const Reg run_length = operands_.next();
     const Reg runs_per_stage = operands_.next();
+    const Reg span_panels = operands_.next();
     const Regs batches = part(operands_.extents(), 0, shaping_.batch_rank);
     for_each_task(builder_, operands_, batches, rows, shape_.rows, [&](const Task& task) {
       list_rows(task);
-      const Reg right = operands_.address(Contraction::kRight, shaping_.right_dtype, task.batch);
-      const Reg zero = builder_.index(0);
-      if (!shaping_.has_stages) list_runs(zero, runs);
-      builder_.loop(task.first_panel, task.end_panel, 1, [&](Reg panel) {
-        const Reg column = panel * shape_.width();
-        const auto do_stage = [&](const Stage& stage) {
-          const Reg stage_depth = stage.runs * stage.run_length;
-          const Reg packed =
-              shaping_.packing == Packing::Done
-                  ? builder_.advance(right, column * depth + stage.start * shape_.width())
-                  : pack(right, column, stage.start, stage_depth);
-          multiply_block(task, column, packed, stage, stage.start + stage_depth >= depth);
-          return stage.start + stage_depth;
-        };
-        if (!shaping_.has_stages) return static_cast<void>(do_stage({zero, runs, run_length}));
-        builder_.loop(
-            zero, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero},
-            [&](Reg stage, const Regs& start) {
-              const Reg first = stage * runs_per_stage;
-              const Reg end = minimum(first + runs_per_stage, runs);
-              list_runs(first, end);
-              return Regs{do_stage(
-                  {start[0], end - first, minimum(run_length, whole_run - start[0] % whole_run)})};
-            });
+      if (!shaping_.has_stages) list_runs(zero_, runs);
+      const Reg spans = (task.end_panel - task.first_panel + span_panels - 1) / span_panels;
+      builder_.loop(zero_, spans, 1, [&](Reg number) {
+        const Reg first_panel = task.first_panel + number * span_panels;
+        const Span span{first_panel, minimum(task.end_panel - first_panel, span_panels)};
+        if (!shaping_.has_stages) return multiply_block(task, span, {zero_, runs, run_length});
+        builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
+                      [&](Reg stage_number, const Regs& start) {
+                        const Reg first = stage_number * runs_per_stage;
+                        const Reg end = minimum(first + runs_per_stage, runs);
+                        const Stage stage{start[0], end - first,
+                                          minimum(run_length, whole_run - start[0] % whole_run)};
+                        list_runs(first, end);
+                        multiply_block(task, span, stage);
+                        return Regs{stage.start + stage.depth()};
+                      });
       });
     });
     return std::move(builder_).finish();
   }
 
  private:
+  struct Span {
+    Reg first_panel;
+    Reg panels;
+  };
+
   struct Stage {
     Reg start;  // In the whole sum.
     Reg runs;
     Reg run_length;
+
+    Reg depth() const { return runs * run_length; }
   };
 
   // A row's entry holds its position in the left operand, then its coordinates.
   int64_t table_width() const { return count(row_extents_) + 1; }
   Reg table_entry(Reg row, int64_t field) {
     return builder_.advance(builder_.advance(row_table_, row * table_width()), field);
+  }
+
+  Regs coordinates_of(const Task& task, Reg row) {
+    Regs outer = task.batch;
+    for (int field = 1; field < table_width(); ++field)
+      outer.push_back(builder_.reload(table_entry(row, field)));
+    return outer;
   }
 
   void list_rows(const Task& task) {
@@ -137,105 +159,157 @@ class Generator {
   void list_runs(Reg first, Reg end) {
     if (shaping_.run_rank == 0) return;
     for_each_index(builder_, first, end, run_extents_, [&](Reg run, const Regs& index) {
-      Reg position = builder_.index(0);
+      Reg position = zero_;
       for (int axis = 0; axis < count(index); ++axis)
         position = position + index[axis] * run_strides_[axis];
       builder_.store(builder_.advance(run_table_, run - first), position);
     });
   }
 
-  Reg pack(Reg right, Reg column, Reg start, Reg depth) {
+  Reg right_of(const Task& task) {
+    return operands_.address(Contraction::kRight, shaping_.right_dtype, task.batch);
+  }
+
+  /// A stage of the span's panel number `panel`.
+  Reg packed(const Task& task, const Span& span, const Stage& stage, Reg panel) {
+    if (shaping_.packing == Packing::Done) {
+      return builder_.advance(right_of(task),
+                              ((span.first_panel + panel) * depth_ + stage.start) * shape_.width());
+    }
+    const Reg start = builder_.advance(builder_.workspace(dtype_), shaping_.sums_length());
+    return builder_.advance(start, panel * ((stage.depth() + shape_.lanes) * shape_.width()));
+  }
+
+  void pack(const Task& task, const Span& span, const Stage& stage) {
     const int lanes = shape_.lanes;
-    const Reg packed = builder_.advance(builder_.workspace(dtype_), shaping_.sums_length());
-    const Reg source =
-        builder_.advance(right, start * right_strides_[0] + column * right_strides_[1]);
-    const Reg columns = operands_.extents().back() - column;
-    const auto put = [&](Reg k, Reg shift, int64_t down, Reg values) {
-      builder_.store(builder_.advance(builder_.advance(packed, k * shape_.width() + shift),
-                                      down * shape_.width()),
+    const Reg source = builder_.advance(right_of(task), stage.start * right_strides_[0]);
+    const Reg columns = operands_.extents().back();
+    const auto put = [&](Reg panel, Reg k, Reg shift, int64_t down, Reg values) {
+      const Reg row = builder_.advance(packed(task, span, stage, panel), k * shape_.width());
+      builder_.store(builder_.advance(builder_.advance(row, shift), down * shape_.width()),
                      convert(values, dtype_));
     };
-    const Reg zero = builder_.index(0);
+    const auto column_of = [&](Reg panel) { return (span.first_panel + panel) * shape_.width(); };
     if (shaping_.packing == Packing::Columns) {
-      builder_.loop(zero, builder_.index(shape_.width()), lanes, [&](Reg shift) {
-        builder_.loop(zero, depth, lanes, [&](Reg k) {
-          const Regs rows = load_transposed(builder_.advance(source, k), right_strides_[1], shift,
-                                            columns, depth - k, lanes);
-          for (int i = 0; i < lanes; ++i) put(k, shift, i, rows[i]);
+      return builder_.loop(zero_, span.panels, 1, [&](Reg panel) {
+        builder_.loop(zero_, builder_.index(shape_.width()), lanes, [&](Reg shift) {
+          builder_.loop(zero_, stage.depth(), lanes, [&](Reg k) {
+            const Regs rows =
+                load_transposed(builder_.advance(source, k), right_strides_[1],
+                                column_of(panel) + shift, columns, stage.depth() - k, lanes);
+            for (int i = 0; i < lanes; ++i) put(panel, k, shift, i, rows[i]);
+          });
         });
       });
-      return packed;
     }
-    builder_.loop(zero, depth, 1, [&](Reg k) {
-      for (int64_t shift = 0; shift < shape_.width(); shift += lanes) {
-        const Reg across =
-            shaping_.packing == Packing::Rows
-                ? builder_.index(shift)
-                : (builder_.lane_index(DType::I64, lanes) + shift) * right_strides_[1];
-        const Reg address =
-            builder_.advance(builder_.advance(source, k * right_strides_[0]), across);
-        put(k, builder_.index(shift), 0,
-            builder_.load(address, lanes,
-                          shape_.is_ragged ? tail_mask(columns - shift, lanes) : Reg()));
-      }
+    builder_.loop(zero_, stage.depth(), 1, [&](Reg k) {
+      builder_.loop(zero_, span.panels, 1, [&](Reg panel) {
+        for (int64_t shift = 0; shift < shape_.width(); shift += lanes) {
+          const Reg column = column_of(panel) + shift;
+          const Reg across =
+              shaping_.packing == Packing::Rows
+                  ? column
+                  : (builder_.lane_index(DType::I64, lanes) + column) * right_strides_[1];
+          const Reg address =
+              builder_.advance(builder_.advance(source, k * right_strides_[0]), across);
+          put(panel, k, builder_.index(shift), 0,
+              builder_.load(address, lanes,
+                            shape_.is_ragged ? tail_mask(columns - column, lanes) : Reg()));
+        }
+      });
     });
-    return packed;
   }
 
-  void multiply_block(const Task& task, Reg column, Reg packed, const Stage& stage, Reg is_last) {
+  /// What this panel's place in the cache takes next: its next stage, or the next span's panel.
+  Lookahead lookahead(const Task& task, const Span& span, const Stage& stage, Reg panel, Reg tile,
+                      Reg tiles) {
+    if (shape_.prefetches == 0) return {};
+    const Reg present = packed(task, span, stage, panel);
+    if (shaping_.streams) {
+      return {builder_.advance(present, kStreamingDistance / size_of(present.dtype())),
+              builder_.index(int64_t{shape_.unroll} * shape_.width())};
+    }
+    const Reg has_successor = span.first_panel + span.panels + panel < task.end_panel;
+    Reg rows_on = where(has_successor, span.panels * depth_ - stage.start, 0);
+    if (shaping_.has_stages) rows_on = where(is_last(stage), rows_on, stage.depth());
+    return tile_.share_of(builder_.advance(present, rows_on * shape_.width()), stage.depth(), tile,
+                          tiles);
+  }
+
+  Reg is_last(const Stage& stage) const { return stage.start + stage.depth() >= depth_; }
+
+  void multiply_block(const Task& task, const Span& span, const Stage& stage) {
+    if (shaping_.packing != Packing::Done) pack(task, span, stage);
     const Reg block_rows = task.end_row - task.first_row;
-    builder_.loop(
-        builder_.index(0), (block_rows + (shape_.rows - 1)) / shape_.rows, 1, [&](Reg tile) {
-          const Reg first = tile * shape_.rows;
-          Reg sums = builder_.workspace(dtype_);
-          RegisterTile::State state = tile_.start(packed, stage.runs * stage.run_length, tile);
-          if (shaping_.has_stages) {
-            sums = builder_.advance(sums, first * shape_.width());
-            tile_.resume(state, sums, stage.start > 0);
-          }
-          tile_.save(multiply_tile(state, first, block_rows, column, stage), sums,
-                     builder_.index(shape_.width()));
-
-          const Reg end = minimum(first + shape_.rows, block_rows);
-          builder_.loop(first, shaping_.has_stages ? where(is_last, end, first) : end, 1,
-                        [&](Reg row) {
-                          Regs outer = task.batch;
-                          for (int field = 1; field < table_width(); ++field)
-                            outer.push_back(builder_.reload(table_entry(row, field)));
-                          tile_.finish_row(form_, operands_, outer, column,
-                                           builder_.advance(sums, (row - first) * shape_.width()));
-                        });
+    const Reg tiles = (block_rows + (shape_.rows - 1)) / shape_.rows;
+    const Reg first_column = span.first_panel * shape_.width();
+    const Reg end_column =
+        minimum(first_column + span.panels * shape_.width(), operands_.extents().back());
+    const Reg rows_per_panel = (prefetched_rows_ + span.panels - 1) / span.panels;
+    const Reg stride = builder_.index(shaping_.sums_stride());
+    builder_.loop(zero_, tiles, 1, [&](Reg tile) {
+      const Reg first = tile * shape_.rows;
+      Reg end = minimum(first + shape_.rows, block_rows);  // Of the rows to finish.
+      Reg sums = builder_.workspace(dtype_);
+      if (shaping_.has_stages) {
+        end = where(is_last(stage), end, first);
+        sums = builder_.advance(sums, first * stride);
+      }
+      const Regs left = rows_of_tile(first, block_rows);
+      builder_.loop(zero_, span.panels, 1, [&](Reg panel) {
+        const Reg fetched = first + panel * rows_per_panel;
+        builder_.loop(fetched, minimum(fetched + rows_per_panel, end), 1, [&](Reg row) {
+          epilogue_.prefetch(coordinates_of(task, row), first_column, end_column);
         });
+        const Reg shift = panel * shape_.width();
+        RegisterTile::State state = tile_.start(packed(task, span, stage, panel),
+                                                lookahead(task, span, stage, panel, tile, tiles));
+        if (shaping_.has_stages)
+          tile_.resume(state, builder_.advance(sums, shift), stride, stage.start > 0);
+        tile_.save(multiply_tile(state, left, first_column + shift, stage),
+                   builder_.advance(sums, shift), stride);
+      });
+      builder_.loop(first, end, 1, [&](Reg row) {
+        epilogue_.finish(coordinates_of(task, row), first_column, end_column,
+                         builder_.advance(sums, (row - first) * stride));
+      });
+    });
   }
 
-  RegisterTile::State multiply_tile(const RegisterTile::State& state, Reg first, Reg block_rows,
-                                    Reg column, const Stage& stage) {
-    Reg base = builder_.buffer(operands_[Contraction::kLeft].buffer, dtype_);
-    if (shape_.is_depthwise) base = builder_.advance(base, column);
-    // Rows past the end repeat the last one, and the epilogue skips them.
+  // Rows past the end repeat the last one, and the epilogue skips them.
+  Regs rows_of_tile(Reg first, Reg block_rows) {
+    const Reg base = builder_.buffer(operands_[Contraction::kLeft].buffer, dtype_);
     Regs left;
     for (int row = 0; row < shape_.rows; ++row) {
       left.push_back(builder_.advance(
           base, builder_.reload(table_entry(minimum(first + row, block_rows - 1), 0))));
     }
-    const Reg columns = operands_.extents().back() - column;
-    if (shaping_.run_rank == 0)
-      return tile_.multiply(state, left, stage.run_length, step_, columns);
-    return builder_.loop(builder_.index(0), stage.runs, 1, state, [&](Reg run, const Regs& sums) {
-      const Reg position = builder_.reload(builder_.advance(run_table_, run));
+    return left;
+  }
+
+  RegisterTile::State multiply_tile(const RegisterTile::State& state, const Regs& left, Reg column,
+                                    const Stage& stage) {
+    const auto add_run = [&](const Regs& sums, Reg position) {
       Regs moved;
-      for (const Reg row : left) moved.push_back(builder_.advance(row, position));
-      return tile_.multiply(sums, moved, stage.run_length, step_, columns);
+      for (const Reg row : left)
+        moved.push_back(builder_.advance(row, shape_.is_depthwise ? position + column : position));
+      return tile_.multiply(sums, moved, stage.run_length, step_,
+                            operands_.extents().back() - column);
+    };
+    if (shaping_.run_rank == 0) return add_run(state, zero_);
+    return builder_.loop(zero_, stage.runs, 1, state, [&](Reg run, const Regs& sums) {
+      return add_run(sums, builder_.reload(builder_.advance(run_table_, run)));
     });
   }
 
   loops::Builder builder_;
-  const Form& form_;
   const Shaping& shaping_;
   const TileShape& shape_;
   DType dtype_;
   Operands operands_;
   RegisterTile tile_;
+  Epilogue epilogue_;
+  Reg zero_;
   Regs row_extents_;
   Reg row_table_;
   Reg run_table_;
@@ -243,12 +317,14 @@ class Generator {
   Regs run_strides_;
   Reg step_;  // Along a run, in the left operand.
   Regs right_strides_;
+  Reg depth_;
+  Reg prefetched_rows_;  // Of each tile, for the epilogue.
 };
 
-Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest) {
+Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest, int unroll) {
   if (run_length > longest) {
-    const int64_t length =
-        round_up<int64_t>(ceil_div(run_length, ceil_div(run_length, longest)), 16);
+    const int64_t length = round_up<int64_t>(ceil_div(run_length, ceil_div(run_length, longest)),
+                                             unroll == 3 ? 48 : 16);
     return {ceil_div(run_length, length), length, 1};
   }
   return {1, run_length,
@@ -267,10 +343,7 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
   const Contraction& contraction = nest.contraction.value();
   const Target& target = machine.target;
   const auto [batch, rows, columns] = product_axes(nest, replay);
-  AxisList runs;
-  for (int i = 0; i < count(contraction.depth); ++i) {
-    append_axis(runs, {contraction.depth[i].in(replay), {contraction.left_strides[i].in(replay)}});
-  }
+  AxisList runs = depth_axes(contraction, replay);
   const int64_t depth = volume(runs);
   const Axis run = runs.empty() ? Axis{1, {1}} : runs.back();
   if (!runs.empty()) runs.pop_back();
@@ -285,38 +358,49 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
   const int64_t panel_row_bytes =
       int64_t{width} * size_of(is_packed ? contraction.right_dtype : dtype);
 
-  Shaping shaping{.tile = tile_for(volume(rows), columns.extent, width, dtype, target),
+  Shaping shaping{.tile = tile_for(volume(rows), width, dtype, target),
                   .batch_rank = count(batch),
                   .runs_are_contiguous = run.strides[0] == 1,
                   .packing = is_packed ? Packing::Done : packing_for(right_strides),
                   .right_dtype = contraction.right_dtype};
   TileShape& tile = shaping.tile;
   tile.is_depthwise = contraction.op == Op::Depthwise;
+  tile.is_ragged = (tile.is_depthwise || !is_packed) && columns.extent % width != 0;
   tile.unroll = shaping.runs_are_contiguous ? depth_unroll(run.extent) : 1;
   const int64_t tiles = ceil_div<int64_t>(volume(rows), tile.rows);
   if (is_packed && !tile.is_depthwise) {
-    tile.streams = tiles == 1;
-    tile.prefetches = prefetches_per_step(panel_row_bytes, tiles);
+    shaping.streams = tiles == 1;
+    tile.prefetches = prefetches_per_turn(tile, contraction.right_dtype, tiles);
   }
 
-  const int64_t longest =
-      shaping.runs_are_contiguous ? target.l2_bytes / 3 / panel_row_bytes : kLongestStridedStage;
-  const Stages stages = cut_sum(volume(runs), run.extent, longest);
+  const int64_t span_bytes = target.l2_bytes / 4;
+  const int64_t longest = !shaping.runs_are_contiguous ? kLongestStridedStage
+                          : shaping.streams            ? depth
+                                            : std::min(kLongestStageBytes / size_of(dtype),
+                                                       span_bytes / panel_row_bytes);
+  const Stages stages = cut_sum(volume(runs), run.extent, longest, tile.unroll);
   if (stages.pieces > 1) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
   shaping.run_rank = count(runs);
   shaping.has_stages = stages.runs_per_stage < volume(runs);
   const int64_t stage_depth = stages.runs_per_stage * stages.run_length;
+  int64_t span_panels =
+      std::clamp<int64_t>(span_bytes / (stage_depth * panel_row_bytes), 1, kWidestSpan / width);
+  // Whole steps for the epilogue. A stream's stages follow each other only within one panel.
+  if (span_panels > 2) span_panels -= span_panels % 2;
+  if (shaping.streams && shaping.has_stages) span_panels = 1;
+  shaping.epilogue = epilogue_for(nest.terms, columns.extent, span_panels * width, tile.lanes);
 
-  const int64_t row_bytes = size_of(dtype) * (tile.is_depthwise             ? columns.extent
-                                              : shaping.runs_are_contiguous ? run.extent
-                                                                            : depth);
-  const int64_t cached_rows = std::clamp<int64_t>(
-      target.l2_bytes / 4 / row_bytes, int64_t{is_packed ? 8 : 24} * tile.rows, kMostBlockRows);
+  const int64_t panels = ceil_div<int64_t>(columns.extent, width);
+  const int64_t row_bytes = size_of(dtype) * (shaping.runs_are_contiguous ? run.extent : depth);
+  // With several spans, a block's rows are read again, and had better stay near.
+  const int64_t block_rows =
+      is_packed ? std::clamp<int64_t>(span_bytes / row_bytes, kMostBlockRows / 2, kMostBlockRows)
+                : kMostBlockRows;
   const Partition split =
       partition({.batches = volume(batch),
                  .tiles = tiles,
-                 .most_block_tiles = cached_rows / tile.rows,
-                 .panels = ceil_div<int64_t>(columns.extent, width),
+                 .most_block_tiles = block_rows / tile.rows,
+                 .panels = panels,
                  .tile_cycles = static_cast<double>(tile.rows * tile.vectors) *
                                 (static_cast<double>(depth) / 2 + formula_cost(nest.terms)),
                  .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
@@ -330,12 +414,15 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
                 .is_parallel = split.is_parallel};
   for (const Axis& axis : runs) launch.arguments.push_back(axis.extent);
   for (const Axis& axis : runs) launch.arguments.push_back(axis.strides[0]);
+  const bool results_are_far = volume(axes) * size_of(dtype) > span_bytes;
   launch.arguments.insert(launch.arguments.end(),
-                          {run.strides[0], right_strides[0], right_strides[1], volume(rows), depth,
-                           volume(runs), run.extent, stages.run_length, stages.runs_per_stage});
+                          {run.strides[0], right_strides[0], right_strides[1], depth,
+                           results_are_far ? tile.rows : 0, volume(rows), volume(runs), run.extent,
+                           stages.run_length, stages.runs_per_stage, span_panels});
   launch.arguments = joined(launch.arguments, split.arguments);
-  launch.workspace_bytes = size_of(dtype) * (shaping.sums_length() +
-                                             (is_packed ? 0 : (stage_depth + tile.lanes) * width));
+  launch.workspace_bytes =
+      size_of(dtype) *
+      (shaping.sums_length() + (is_packed ? 0 : span_panels * (stage_depth + tile.lanes) * width));
   launch.operations = 2 * static_cast<double>(volume(axes)) * static_cast<double>(depth);
   Form form(nest, axes);
   launch.key = joined(form.key(), shaping.key());

@@ -60,6 +60,13 @@ ProductAxes product_axes(const Nest& nest, const Words& replay) {
   return {select_axes(nest, replay, is_batch), rows, columns.empty() ? lone_column : columns[0]};
 }
 
+AxisList depth_axes(const Contraction& contraction, const Words& replay) {
+  AxisList axes;
+  for (int i = 0; i < count(contraction.depth); ++i)
+    append_axis(axes, {contraction.depth[i].in(replay), {contraction.left_strides[i].in(replay)}});
+  return axes;
+}
+
 Partition partition(const Problem& problem, const Machine& machine) {
   Cut cut = best_cut(problem, machine.target, 1);
   const bool is_parallel = cut.cycles >= kParallelCycles;

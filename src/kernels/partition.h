@@ -14,6 +14,9 @@ struct ProductAxes {
 
 ProductAxes product_axes(const Nest& nest, const Words& replay);
 
+/// The axes of the sum, each with its one stride in the left operand.
+AxisList depth_axes(const Contraction& contraction, const Words& replay);
+
 struct Problem {
   int64_t batches = 1;
   int64_t tiles = 1;  // Of rows.

@@ -1,4 +1,4 @@
-// The innermost loop of every contraction, and the epilogue that follows it.
+// The innermost loop of every contraction.
 #pragma once
 
 #include "kernels/evaluator.h"
@@ -11,26 +11,28 @@ struct TileShape {
   int lanes = 0;
   /// The length of each run must be a multiple of it.
   int unroll = 1;
-  /// The cache lines of a later panel that each step asks for.
+  /// The cache lines of a later panel that each turn of the loop asks for.
   int prefetches = 0;
-  /// Whether it is the only tile to read its panel, and so prefetches within that one.
-  bool streams = false;
-  /// Whether the last panel has spare columns.
+  /// Whether the last panel has spare columns, and the tile or its packing must mask them.
   bool is_ragged = false;
   /// Whether each row has a vector of left elements, and not one for all columns.
   bool is_depthwise = false;
 
   int width() const { return vectors * lanes; }
-  Words key() const {
-    return {rows, vectors, lanes, unroll, prefetches, streams, is_ragged, is_depthwise};
-  }
+  Words key() const { return {rows, vectors, lanes, unroll, prefetches, is_ragged, is_depthwise}; }
 };
 
-TileShape tile_for(int64_t rows, int64_t columns, int width, DType dtype, const Target& target);
-/// How far to unroll a run of this length, whose left elements are adjacent.
+TileShape tile_for(int64_t rows, int width, DType dtype, const Target& target);
+/// How far to unroll a run of this length.
 int depth_unroll(int64_t length);
-/// How many lines a step must prefetch for `tiles` tiles to fetch one panel between them.
-int prefetches_per_step(int64_t row_bytes, int64_t tiles);
+/// How many lines a turn must prefetch for `tiles` tiles to fetch one panel between them.
+int prefetches_per_turn(const TileShape& shape, DType panel_dtype, int64_t tiles);
+
+/// The part of a later panel that a tile prefetches, and how far each turn moves in it.
+struct Lookahead {
+  loops::Reg start;
+  loops::Reg step;
+};
 
 class RegisterTile {
  public:
@@ -41,25 +43,25 @@ class RegisterTile {
   RegisterTile(loops::Builder& builder, const TileShape& shape, DType dtype)
       : builder_(builder), shape_(shape), dtype_(dtype) {}
 
-  /// For tile number `tile` of those that use this panel of `depth` rows, which the next follows.
-  State start(loops::Reg panel, loops::Reg depth, loops::Reg tile) const;
+  /// The even share of tile number `tile` in fetching `depth` rows of the panel `next`. A burst
+  /// would wait for memory, and leave it idle afterwards.
+  Lookahead share_of(loops::Reg next, loops::Reg depth, loops::Reg tile, loops::Reg tiles) const;
+
+  State start(loops::Reg panel, const Lookahead& lookahead = {});
   /// Takes up the sums that `save` left, if `condition` holds.
-  void resume(State& state, loops::Reg sums, loops::Reg condition) const;
+  void resume(State& state, loops::Reg sums, loops::Reg row_stride, loops::Reg condition) const;
   /// Adds one run of the sum. `columns` is how many the panel really has.
   State multiply(const State& state, const loops::Regs& left, loops::Reg length, loops::Reg stride,
                  loops::Reg columns = {}) const;
   void save(const State& state, loops::Reg sums, loops::Reg row_stride) const;
 
-  /// Runs the nest's formula on one row of finished sums, at the coordinates `outer`.
-  void finish_row(const Form& form, const Operands& operands, const loops::Regs& outer,
-                  loops::Reg first_column, loops::Reg sums) const;
-
  private:
-  loops::Reg mask_of(loops::Reg columns, int vector) const;
+  loops::Reg place_of(int sum, loops::Reg sums, loops::Reg row_stride) const;
 
   loops::Builder& builder_;
   const TileShape& shape_;
   DType dtype_;
+  loops::Reg lookahead_step_;
 };
 
 }  // namespace wick::kernels

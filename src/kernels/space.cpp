@@ -1,11 +1,16 @@
 #include "kernels/space.h"
 
+#include <algorithm>
+
 namespace wick::kernels {
 
 using loops::Reg;
 using loops::Regs;
 
 constexpr int64_t kLargestNearStride = (int64_t{1} << 31) / 256;  // No vector has more lanes.
+constexpr double kLightFormula = 12;
+// A larger formula has chains enough of its own, and copies of it would compile slowly.
+constexpr double kLargestInterleavedFormula = 48;
 
 void append_axis(AxisList& axes, Axis axis) {
   if (axis.extent == 1) return;
@@ -31,6 +36,12 @@ AxisList select_axes(const Nest& nest, const Words& replay,
     append_axis(axes, std::move(axis));
   }
   return axes;
+}
+
+Words values_in(const Shape& extents, const Words& replay) {
+  Words values;
+  for (const Extent& extent : extents) values.push_back(extent.in(replay));
+  return values;
 }
 
 Axis unit_axis(const Nest& nest) { return {1, Words(nest.accesses.size())}; }
@@ -164,6 +175,16 @@ double formula_cost(const Terms& terms) {
   return cost;
 }
 
+bool is_light(const Terms& terms) { return formula_cost(terms) <= kLightFormula; }
+
+int interleaved_vectors(const Terms& terms) {
+  const auto functions = std::count_if(terms.begin(), terms.end(), [](const Term& term) {
+    return term.kind == Term::Kind::Arith && is_elementary(term.arith);
+  });
+  if (functions == 0 || formula_cost(terms) > kLargestInterleavedFormula) return 1;
+  return functions == 1 ? 4 : 2;
+}
+
 int lanes_for(const Nest& nest, const Target& target) {
   int widest = 1;
   for (const Term& term : nest.terms) widest = std::max(widest, size_of(term.dtype));
@@ -176,13 +197,18 @@ Launch plan_kernel(const Step& step, const Words& replay, const Machine& machine
     launch.key.insert(launch.key.begin(), generator);
     return launch;
   };
-  if (const auto* attention = std::get_if<Attention>(&step))
-    return tagged(4, plan_attention(*attention, replay, machine));
+  if (const auto* routine = std::get_if<Routine>(&step)) {
+    return routine->op == Op::WinogradGradient
+               ? tagged(6, plan_winograd_gradient(*routine, replay, machine))
+               : tagged(4, plan_attention(*routine, replay, machine));
+  }
   const Nest& nest = std::get<Nest>(step);
   if (nest.contraction) {
-    return nest.contraction->op == Op::Winograd
-               ? tagged(0, plan_winograd(nest, replay, machine))
-               : tagged(1, plan_contraction(nest, replay, machine));
+    if (nest.contraction->op == Op::Winograd)
+      return tagged(0, plan_winograd(nest, replay, machine));
+    std::optional<Launch> depthwise = plan_depthwise(nest, replay, machine);
+    return depthwise ? tagged(5, std::move(*depthwise))
+                     : tagged(1, plan_contraction(nest, replay, machine));
   }
   std::optional<Launch> transposing = plan_transposing(nest, replay, machine);
   return transposing ? tagged(2, std::move(*transposing))

@@ -24,6 +24,7 @@ using AxisList = std::vector<Axis>;
 AxisList select_axes(const Nest& nest, const Words& replay,
                      const std::function<bool(int axis)>& wanted);
 void append_axis(AxisList& axes, Axis axis);
+Words values_in(const Shape& extents, const Words& replay);
 Axis unit_axis(const Nest& nest);
 int64_t volume(const AxisList& axes);
 
@@ -107,13 +108,20 @@ inline constexpr double kParallelCycles = 6000;
 
 /// For one vector.
 double formula_cost(const Terms& terms);
+/// Whether repeating the formula's code costs little compile time.
+bool is_light(const Terms& terms);
+/// How many vectors to compute at once, so that the long chains of elementary functions overlap.
+int interleaved_vectors(const Terms& terms);
 /// Enough lanes to fill a register with 32-bit values, or with the nest's widest if all are
 /// narrower.
 int lanes_for(const Nest& nest, const Target& target);
 
 Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& machine);
-Launch plan_attention(const Attention& attention, const Words& replay, const Machine& machine);
 Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machine);
+/// Gives nothing unless the nest is a depthwise convolution whose windows overlap along its rows.
+std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay, const Machine& machine);
+Launch plan_attention(const Routine& attention, const Words& replay, const Machine& machine);
+Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const Machine& machine);
 /// Gives nothing unless the nest is elementwise, and reads across the order that it writes in.
 std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
                                        const Machine& machine);

@@ -17,6 +17,10 @@ constexpr double kSumsForFullSpeed = 12;
 
 // Winograd takes more memory and more code, so it must clearly win.
 constexpr double kWinogradMargin = 0.85;
+// For one vector of weights at one point, within the kernel.
+constexpr double kWeightTransformCycles = 3;
+// Sums that are saved and taken up again after each chunk of channels take this much longer.
+constexpr double kResumingFactor = 1.06;
 
 /// One register for each sum and each vector of the panel, and one for the broadcast element.
 int most_rows(int vectors, const Target& target) {
@@ -32,6 +36,32 @@ double speed(int rows, int vectors) {
 double utilisation(int64_t extent, int64_t step) {
   return static_cast<double>(extent) / static_cast<double>(round_up(extent, step));
 }
+
+/// What a layer takes with `points` products for each of `rows` patches.
+class Work {
+ public:
+  Work(const SmallConvolution& layer, const Target& target)
+      : inputs_(layer.inputs),
+        input_vectors_(ceil_div<int64_t>(layer.inputs, target.vector_bytes / size_of(DType::F32))),
+        output_vectors_(
+            ceil_div<int64_t>(layer.outputs, target.vector_bytes / size_of(DType::F32))) {}
+
+  /// In vectors.
+  double weights(int64_t points) const {
+    return static_cast<double>(points * inputs_ * output_vectors_);
+  }
+  // In cycles.
+  double products(int64_t rows, int64_t points) const {
+    return static_cast<double>(rows) * weights(points) / 2;
+  }
+  double transforms(int64_t rows, int64_t points) const {
+    return kTransformCycles *
+           static_cast<double>(rows * points * (input_vectors_ + output_vectors_));
+  }
+
+ private:
+  int64_t inputs_, input_vectors_, output_vectors_;
+};
 
 }  // namespace
 
@@ -56,27 +86,51 @@ int tile_rows(int64_t rows, int vectors, const Target& target) {
   return score(most - 1) > 1.02 * score(most) ? most - 1 : most;
 }
 
-int winograd_tile(const SmallConvolution& layer, const Target& target) {
-  const int64_t lanes = target.vector_bytes / size_of(DType::F32);
-  const int64_t input_vectors = ceil_div(layer.inputs, lanes);
-  const int64_t output_vectors = ceil_div(layer.outputs, lanes);
-  const auto cycles = [&](int64_t rows, int64_t points, bool transforms) {
-    const auto weights = static_cast<double>(points * layer.inputs * output_vectors);
-    const double arithmetic = static_cast<double>(rows) * weights / 2;
-    const double streaming = weights * target.vector_bytes / kBytesPerCycle;
-    const double preparing = layer.has_kept_weights ? 0 : (transforms ? 2 : 1) * streaming;
-    const auto moved =
-        static_cast<double>(transforms ? rows * points * (input_vectors + output_vectors) : 0);
+int64_t SmallConvolution::patches(int64_t side) const {
+  return images * ceil_div(height, side) * ceil_div(width, side);
+}
+
+WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weights,
+                               bool may_transform_in_kernel, const Target& target) {
+  const Work work(layer, target);
+  const auto with_packed_weights = [&](int64_t rows, int64_t points, bool transforms) {
+    const double arithmetic = work.products(rows, points);
+    const double streaming = work.weights(points) * target.vector_bytes / kBytesPerCycle;
+    const double preparing = has_kept_weights ? 0 : (transforms ? 2 : 1) * streaming;
     // Arithmetic hides most of the weights' way from memory.
-    return std::max(arithmetic, streaming) + 0.3 * std::min(arithmetic, streaming) + preparing +
-           kTransformCycles * moved;
+    return std::max(arithmetic, streaming) + 0.3 * std::min(arithmetic, streaming) + preparing;
   };
+  WinogradChoice best;
+  double fewest = kWinogradMargin * with_packed_weights(layer.patches(1), 9, false);
+  for (const int side : {2, 4}) {
+    const auto rows = round_up<int64_t>(layer.patches(side), 2);
+    const int64_t points = int64_t{side + 2} * (side + 2);
+    const auto consider = [&](double cycles, bool transforms_in_kernel) {
+      cycles += work.transforms(rows, points);
+      if (cycles < fewest) best = {side, transforms_in_kernel};
+      fewest = std::min(fewest, cycles);
+    };
+    consider(with_packed_weights(rows, points, true), false);
+    if (!may_transform_in_kernel) continue;
+    const auto blocks = static_cast<double>(ceil_div(rows, kMostWinogradPatches));
+    consider(kResumingFactor * work.products(rows, points) +
+                 blocks * work.weights(points) * kWeightTransformCycles,
+             true);
+  }
+  return best;
+}
+
+int winograd_gradient_tile(const SmallConvolution& layer, const Target& target) {
+  const Work work(layer, target);
   int best = 0;
-  double fewest = kWinogradMargin * cycles(layer.images * layer.height * layer.width, 9, false);
-  for (const int64_t side : {2, 4}) {
-    const int64_t tiles = layer.images * ceil_div(layer.height, side) * ceil_div(layer.width, side);
-    const double candidate = cycles(round_up<int64_t>(tiles, 2), (side + 2) * (side + 2), true);
-    if (candidate < fewest) std::tie(best, fewest) = std::pair(side, candidate);
+  double fewest = work.products(layer.patches(1), 9);
+  for (const int side : {2, 4}) {
+    const int64_t rows = layer.patches(side);
+    const int64_t points = int64_t{side + 2} * (side + 2);
+    const auto stages = static_cast<double>(ceil_div(rows, kLongestWinogradStage));
+    const double cycles = work.products(rows, points) + work.transforms(rows, points) +
+                          stages * work.weights(points) * kWeightTransformCycles;
+    if (cycles < fewest) std::tie(best, fewest) = std::pair(side, cycles);
   }
   return best;
 }

@@ -15,15 +15,28 @@ int tile_rows(int64_t rows, int vectors, const Target& target);
 /// A 3x3 convolution of stride 1.
 struct SmallConvolution {
   int64_t images, height, width, inputs, outputs;
-  bool has_kept_weights;
+
+  int64_t patches(int64_t side) const;
 };
 
-/// The side of the Winograd tile that is fastest, or 0 if the direct way is.
-int winograd_tile(const SmallConvolution& layer, const Target& target);
+struct WinogradChoice {
+  /// The side of the tile that is fastest, or 0 if the direct way is.
+  int side = 0;
+  bool transforms_in_kernel = false;
+};
 
+WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weights,
+                               bool may_transform_in_kernel, const Target& target);
+/// The side of the tile for the weight's gradient, or 0.
+int winograd_gradient_tile(const SmallConvolution& layer, const Target& target);
+
+inline constexpr int64_t kLineBytes = 64;
 // What one core draws from beyond its own caches, for the cost models.
 inline constexpr double kBytesPerCycle = 6;
 // For one vector at one of Winograd's points, with its way through the caches.
 inline constexpr double kTransformCycles = 6;
+// More patches at a time would push their products, or their inputs, out of the second cache.
+inline constexpr int64_t kMostWinogradPatches = 96;
+inline constexpr int64_t kLongestWinogradStage = 64;
 
 }  // namespace wick::kernels

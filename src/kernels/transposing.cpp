@@ -14,8 +14,10 @@ using Kind = Term::Kind;
 
 // A larger square would not fit in the registers.
 constexpr int kMostLanes = 16;
-// A task takes this many lines of the source, and the next task continues along the same ones.
-constexpr int64_t kTaskLength = 64;
+// A task transposes this many rows, so that it uses the whole of each line that it reads.
+constexpr int64_t kTaskRows = 16;
+// Longer rows suit the operands that are not transposed, but the task must fit the first cache.
+constexpr int64_t kTaskLength = 256;
 // A square must hold at least this many vectors' worth of elements to beat gathering them.
 constexpr int64_t kFewestVectors = 3;
 
@@ -26,33 +28,46 @@ loops::Kernel generate(std::string name, const Form& form, const std::vector<int
   Operands operands(builder, form);
   const int along = form.rank - 1;
   const Regs& extents = operands.extents();
-  Regs squares;
+  const int64_t stride = kTaskLength + lanes;
+  Regs strips;
   for (const int id : staged)
-    squares.push_back(builder.scratch(form.terms[id].dtype, int64_t{lanes} * lanes));
+    strips.push_back(builder.scratch(form.terms[id].dtype, kTaskRows * stride));
   const Regs grid = joined(part(extents, 0, -2), operands.next(2));
   for_each_index(builder, builder.begin(), builder.end(), grid, [&](Reg, const Regs& task) {
     const Regs outer = part(task, 0, -2);
-    const Reg begin = task.end()[-2] * kTaskLength;
-    const Reg first_row = task.back() * lanes;
-    const Reg rows = extents[along - 1] - first_row;
-    builder.loop(begin, minimum(begin + kTaskLength, extents[along]), lanes, [&](Reg column) {
-      for (int i = 0; i < count(staged); ++i) {
-        const Term& load = form.terms[staged[i]];
-        const Regs square = load_transposed(
-            operands.address(load.access, load.dtype, joined(outer, {first_row})),
-            operands[load.access].strides[along], column, extents[along], rows, lanes);
-        for (int64_t row = 0; row < lanes; ++row)
-          builder.store(builder.advance(squares[i], row * lanes), square[row]);
-      }
-      builder.loop(builder.index(0), minimum(rows, lanes), 1, [&](Reg row) {
-        const Point point{joined(outer, {first_row + row, column}), along, lanes,
-                          tail_mask(extents[along] - column, lanes)};
-        Evaluator evaluator(builder, form, operands, point, {});
-        for (int i = 0; i < count(staged); ++i)
-          evaluator.define(staged[i],
-                           builder.reload(builder.advance(squares[i], row * lanes), lanes));
-        evaluator.store(form.stores());
+    const Reg first_row = task.end()[-2] * kTaskRows;
+    const Reg rows = minimum(extents[along - 1] - first_row, kTaskRows);
+    const Reg begin = task.back() * kTaskLength;
+    const Reg end = minimum(begin + kTaskLength, extents[along]);
+    const auto staged_at = [&](int i, Reg row, Reg column) {
+      return builder.advance(builder.advance(strips[i], row * stride), column - begin);
+    };
+    builder.loop(begin, end, lanes, [&](Reg column) {
+      builder.loop(builder.index(0), rows, lanes, [&](Reg row) {
+        for (int i = 0; i < count(staged); ++i) {
+          const Term& load = form.terms[staged[i]];
+          const Regs square = load_transposed(
+              operands.address(load.access, load.dtype, joined(outer, {first_row + row})),
+              operands[load.access].strides[along], column, extents[along], rows - row, lanes);
+          for (int64_t down = 0; down < lanes; ++down)
+            builder.store(builder.advance(staged_at(i, row, column), down * stride), square[down]);
+        }
       });
+    });
+    builder.loop(builder.index(0), rows, 1, [&](Reg row) {
+      const auto sweep = [&](Reg from, Reg to, bool is_masked) {
+        builder.loop(from, to, lanes, [&](Reg column) {
+          const Point point{joined(outer, {first_row + row, column}), along, lanes,
+                            is_masked ? tail_mask(to - column, lanes) : Reg()};
+          Evaluator evaluator(builder, form, operands, point, {});
+          for (int i = 0; i < count(staged); ++i)
+            evaluator.define(staged[i], builder.reload(staged_at(i, row, column), lanes));
+          evaluator.store(form.stores());
+        });
+      };
+      const Reg stop = end & -lanes;
+      sweep(begin, stop, false);
+      sweep(stop, end, true);
     });
   });
   return std::move(builder).finish();
@@ -96,7 +111,7 @@ std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
   if (staged.empty() || std::min(rows, lanes) * std::min(columns, lanes) < kFewestVectors * lanes)
     return std::nullopt;
 
-  const Words grid = {ceil_div(columns, kTaskLength), ceil_div(rows, lanes)};
+  const Words grid = {ceil_div(rows, kTaskRows), ceil_div(columns, kTaskLength)};
   Launch launch{.arguments = joined(bind_operands(nest, axes, replay), grid),
                 .tasks = volume(part(axes, 0, -2)) * grid[0] * grid[1]};
   const double vector_cycles = formula_cost(nest.terms) + 4.0 * count(staged);

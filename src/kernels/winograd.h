@@ -63,6 +63,38 @@ std::vector<H> transform_output(const std::vector<H>& p) {
           mul_add(near_odd, kNear * kNear * kNear, mul_add(far_odd, kFar * kFar * kFar, p[5]))};
 }
 
+/// The transpose of `transform_output`: from the gradients of m results to m + 2 points.
+template <Handle H>
+std::vector<H> transform_gradient(const std::vector<H>& y) {
+  if (count(y) == 2) return {y[0], y[0] + y[1], y[0] - y[1], y[1]};
+  std::vector<H> points = {y[0]};
+  for (const double point : {kNear, kFar}) {
+    const H even = mul_add(y[2], point * point, y[0]);
+    const H odd = mul_add(y[3], point * point, y[1]);
+    points.insert(points.end(), {mul_add(odd, point, even), mul_add(odd, -point, even)});
+  }
+  points.push_back(y[3]);
+  return points;
+}
+
+/// The transpose of `transform_weight`: from m + 2 products to the gradients of 3 taps.
+template <Handle H>
+std::vector<H> transform_to_taps(const std::vector<H>& p) {
+  if (count(p) == 4) {
+    const H even = (p[1] + p[2]) * 0.5;
+    return {even - p[0], (p[1] - p[2]) * 0.5, even + p[3]};
+  }
+  constexpr double near = kNear * kNear;
+  constexpr double far = kFar * kFar;
+  constexpr double near_share = 1 / (2 * near * (near - far));
+  constexpr double far_share = 1 / (2 * far * (far - near));
+  const H near_even = p[1] + p[2];
+  const H far_even = p[3] + p[4];
+  return {mul_add(near_even, near_share, mul_add(far_even, far_share, p[0] * (1 / (near * far)))),
+          mul_add(p[1] - p[2], kNear * near_share, (p[3] - p[4]) * (kFar * far_share)),
+          mul_add(near_even, near * near_share, mul_add(far_even, far * far_share, p[5]))};
+}
+
 /// Applies a transform along both axes of a square with `side` rows. `at(row, column)` reads it,
 /// and `put(row, column, value)` takes the result.
 template <typename At, typename Transform, typename Put>

@@ -12,6 +12,10 @@ Graph remove_dead_code(const Graph& graph);
 /// Folds views, scalars, empty tensors and exact identities, and shares equal nodes.
 Graph simplify(const Graph& graph);
 
+/// Turns attention that was written as matmul, softmax, matmul into one kernel, where nothing else
+/// needs its scores or weights.
+Graph fuse_attention(const Graph& graph);
+
 /// Turns matmuls and convolutions into contractions with a packed right-hand side. Convolutions
 /// read and write channels-last, which `propagate_layout` then spreads through the network.
 Graph pack_contractions(const Graph& graph, const Target& target,

@@ -5,6 +5,7 @@ namespace wick {
 std::vector<Pass> pipeline(const Target& target, const std::vector<bool>& changing) {
   return {
       {"simplify", simplify},
+      {"fuse_attention", fuse_attention},
       {"pack_contractions",
        [=](const Graph& in) { return pack_contractions(in, target, changing); }},
       {"propagate_layout", propagate_layout},

@@ -14,7 +14,7 @@ void Profile::add(const KernelCall& call, Clock::duration time) {
 
 std::vector<std::string_view> origins_of(const Step& step) {
   const auto* nest = std::get_if<Nest>(&step);
-  return nest != nullptr ? nest->origins : std::vector{std::get<Attention>(step).origin};
+  return nest != nullptr ? nest->origins : std::vector{std::get<Routine>(step).origin};
 }
 
 Words extents_to_show(const Step& step, const Words& replay) {
@@ -22,9 +22,10 @@ Words extents_to_show(const Step& step, const Words& replay) {
   if (const auto* nest = std::get_if<Nest>(&step)) {
     shape = joined(nest->domain, nest->contraction ? nest->contraction->depth : Shape{});
   } else {
-    const std::vector<Access>& operands = std::get<Attention>(step).operands;
-    shape =
-        joined(operands[Attention::kQuery].view.shape, {operands[Attention::kKey].view.shape[2]});
+    const auto& routine = std::get<Routine>(step);
+    // The second operand adds the outputs, or the keys.
+    shape = joined(routine.operands[0].view.shape,
+                   {routine.operands[1].view.shape[routine.op == Op::WinogradGradient ? 3 : 2]});
   }
   Words extents;
   for (const Extent& extent : shape) {

@@ -70,6 +70,7 @@ class Fuser {
   int add_buffer(const Buffer& buffer) {
     schedule_.buffers.push_back(buffer);
     last_writer_.push_back(-1);
+    last_reader_.push_back(-1);
     return count(schedule_.buffers) - 1;
   }
 
@@ -218,14 +219,15 @@ class Fuser {
               .access = nest.add(Access{buffer, view})});
   }
 
-  void note_writes(const Step& step, int position) {
+  void note_uses(const Step& step, int position) {
     for (const Use& use : uses_of(step)) {
-      if (use.writes) last_writer_[use.buffer] = std::max(last_writer_[use.buffer], position);
+      int& last = (use.writes ? last_writer_ : last_reader_)[use.buffer];
+      last = std::max(last, position);
     }
   }
 
   void append(Step step) {
-    note_writes(step, count(schedule_.steps));
+    note_uses(step, count(schedule_.steps));
     if (may_fail(step)) last_fallible_ = count(schedule_.steps);
     schedule_.steps.push_back(std::move(step));
   }
@@ -234,8 +236,14 @@ class Fuser {
   void place(Nest nest, int after = -1) {
     if (numel(nest.domain) == 0) return;
     int latest = -1;
+    int sibling = -1;  // The last step that reads one of its operands of full size.
     for (const Use& use : uses_of(nest)) {
-      if (!use.writes) latest = std::max(latest, last_writer_[use.buffer]);
+      if (use.writes) continue;
+      latest = std::max(latest, last_writer_[use.buffer]);
+      const Buffer& source = schedule_.buffers[use.buffer];
+      if (source.kind == Buffer::Kind::Computed &&
+          source.elements.hint() >= numel(nest.domain).hint())
+        sibling = std::max(sibling, last_reader_[use.buffer]);
     }
     const auto join = [&](int position, bool is_producer) {
       auto* host = position > after ? std::get_if<Nest>(&schedule_.steps[position]) : nullptr;
@@ -246,18 +254,21 @@ class Fuser {
       std::optional<Nest> merged = merge(*host, nest);
       if (!merged) return false;
       *host = std::move(*merged);
-      note_writes(schedule_.steps[position], position);
+      note_uses(schedule_.steps[position], position);
       return true;
     };
     const int last = count(schedule_.steps) - 1;
-    if (!join(latest, true) && (last == latest || !join(last, false))) append(std::move(nest));
+    if (join(latest, true) || (sibling > latest && join(sibling, false))) return;
+    if (last == latest || last == sibling || !join(last, false)) append(std::move(nest));
   }
 
   /// Computes a value into the positions `target` of a buffer. A scalar fills them.
-  void write(int id, int buffer, const View& target, int after = -1) {
+  void write(int id, int buffer, const View& target) {
+    if (placements_[id] == Placement::Spread && buffer_of_[id] < 0)
+      return write_pieces(node(id), buffer, target);
     Nest nest(target.shape);
     store(nest, use(nest, id), buffer, target);
-    place(std::move(nest), after);
+    place(std::move(nest));
   }
 
   void transfer(int from, int to) {
@@ -285,13 +296,17 @@ class Fuser {
                            count(schedule_.recipes) - 1});
       case Op::Pad:
         return compute_pad(value);
-      case Op::Concat:
-        return compute_concat(value);
+      case Op::Concat: {
+        const int buffer = temporary(value);
+        write_pieces(value, buffer, View::contiguous(value.shape));
+        return buffer;
+      }
       case Op::Update:
         return compute_update(value);
+      case Op::WinogradGradient:
       case Op::Attention:
       case Op::AttentionGradient:
-        return compute_attention(value);
+        return compute_routine(value);
       case Op::Library:
         return call_library(id);
       case Op::Result:
@@ -359,16 +374,14 @@ class Fuser {
     return buffer;
   }
 
-  int compute_concat(const Node& concat) {
-    const int buffer = temporary(concat);
+  void write_pieces(const Node& concat, int buffer, const View& target) {
     const int64_t axis = concat.axes("axis")[0];
     Extent start = 0;
     for (const int piece : concat.operands) {
       const Extent length = node(piece).shape[axis];
-      write(piece, buffer, narrowed(View::contiguous(concat.shape), axis, start, length));
+      write(piece, buffer, narrowed(target, axis, start, length));
       start += length;
     }
-    return buffer;
   }
 
   int compute_update(const Node& update) {
@@ -390,22 +403,18 @@ class Fuser {
     return buffer;
   }
 
-  int compute_attention(const Node& value) {
-    Attention attention{value.op == Op::AttentionGradient,
-                        value.immediate != 0,
-                        value.dtype,
-                        {},
-                        temporary(value),
-                        value.origin};
+  int compute_routine(const Node& value) {
+    Routine routine{value.op, value.immediate,  value.dtype, value.shape,
+                    {},       temporary(value), value.origin};
     for (const int operand : value.operands) {
       Access access = locate(operand);
       const View& view = access.view;
       const bool has_rows = view.rank() == 0 || view.shape.back() == 1 || view.strides.back() == 1;
-      attention.operands.push_back(
+      routine.operands.push_back(
           has_rows ? access : Access{in_memory(operand), View::contiguous(view.shape)});
     }
-    append(attention);
-    return attention.result;
+    append(routine);
+    return routine.result;
   }
 
   int call_library(int id) {
@@ -457,7 +466,9 @@ class Fuser {
   const std::vector<Placement> placements_;
   std::vector<int> buffer_of_;    // By node.
   std::vector<bool> overwrites_;  // By node: whether it ends in an existing storage.
-  std::vector<int> last_writer_;  // By buffer: a step.
+  // By buffer: a step.
+  std::vector<int> last_writer_;
+  std::vector<int> last_reader_;
   std::map<int, int> existing_;
   std::map<int, int> library_steps_;
   int parameters_ = -1;

@@ -10,6 +10,8 @@ namespace {
 constexpr int kLargestFormula = 64;
 // Arithmetic on scalars and coordinates up to this size is cheaper to repeat than to load.
 constexpr int kLargestRepeatedFormula = 24;
+// Bounds the recursion over concatenations of concatenations.
+constexpr int kDeepestSpread = 16;
 
 bool is_inlinable(Op op) { return (op >= Op::Parameter && op <= Op::Gather) || op == Op::Copy; }
 
@@ -44,6 +46,7 @@ std::vector<Placement> place_nodes(const Graph& graph) {
   const std::vector<int> demands = count_demands(graph);
   std::vector<Placement> placements(graph.nodes.size(), Placement::Dead);
   std::vector<int> sizes(graph.nodes.size());
+  std::vector<int> depths(graph.nodes.size());
   std::vector<bool> touches_memory(graph.nodes.size());
   for (int id = 0; id < count(graph.nodes); ++id) {
     if (demands[id] == 0) continue;
@@ -61,6 +64,14 @@ std::vector<Placement> place_nodes(const Graph& graph) {
     if (!is_inline) {
       sizes[id] = 1;
       touches_memory[id] = true;
+    }
+    if (node.op != Op::Concat && node.op != Op::Pad) continue;
+    for (const int piece : node.operands) {
+      if (graph.nodes[piece].op == Op::Concat && demands[piece] == 1 &&
+          depths[piece] < kDeepestSpread) {
+        placements[piece] = Placement::Spread;
+        depths[id] = std::max(depths[id], depths[piece] + 1);
+      }
     }
   }
   return placements;

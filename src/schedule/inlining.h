@@ -8,6 +8,7 @@ namespace wick {
 enum class Placement : uint8_t {
   Dead,
   Inline,  // Part of its user's formula, unless that user needs it in memory.
+  Spread,  // A concatenation whose pieces go straight into the one that it is a piece of, or a pad.
   Stored,  // Computed once. Merging nests may still keep it in registers.
 };
 

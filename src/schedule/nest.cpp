@@ -176,7 +176,7 @@ void set_contraction(Nest& nest, const Node& product, Access left, const Access&
                           right_dtype};
   contraction.output_tile = static_cast<int>(product.immediate);
   const View panels{part(right.view.shape, outer), part(right.view.strides, outer), 0};
-  if (panels.rank() == 2) {
+  if (panels.rank() == (product.op == Op::Winograd ? 3 : 2)) {
     contraction.right_strides = panels.strides;
   } else if (panels.is_contiguous()) {
     contraction.panel_width = static_cast<int>(panels.shape.back().fixed());

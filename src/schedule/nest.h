@@ -53,7 +53,8 @@ struct Contraction {
   Shape depth;
   Shape left_strides;
   DType right_dtype = DType::F32;
-  /// If 0, the right operand is not packed, and has these strides along the depth and the columns.
+  /// If 0, the right operand is not packed, and has these strides along the depth and the columns,
+  /// or for Winograd along its own axes.
   int panel_width = 0;
   Shape right_strides;
   int output_tile = 0;  // Winograd's.

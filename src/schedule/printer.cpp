@@ -57,7 +57,7 @@ std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
     }
     const auto* call = std::get_if<LibraryCall>(&step);
     out << (call != nullptr   ? text("library ", call->instruction)
-            : is_kernel(step) ? "attention"
+            : is_kernel(step) ? text(op_syntax()[static_cast<int>(std::get<Routine>(step).op)].name)
                               : "check");
     for (const Use& use : uses_of(step))
       out << (use.writes ? " ->" : " ") << name_of(schedule, use.buffer);

@@ -24,9 +24,9 @@ std::vector<Use> uses_of(const Step& step) {
     for (const Binding& read : call->reads) uses.push_back({read.buffer, false});
     for (const Binding& write : joined(call->writes, call->results))
       uses.push_back({write.buffer, true});
-  } else if (const auto* attention = std::get_if<Attention>(&step)) {
-    for (const Access& operand : attention->operands) uses.push_back({operand.buffer, false});
-    uses.push_back({attention->result, true});
+  } else if (const auto* routine = std::get_if<Routine>(&step)) {
+    for (const Access& operand : routine->operands) uses.push_back({operand.buffer, false});
+    uses.push_back({routine->result, true});
   } else {
     uses.push_back({std::get<Check>(step).buffer, false});
   }
@@ -39,7 +39,7 @@ bool may_fail(const Step& step) {
 }
 
 bool is_kernel(const Step& step) {
-  return std::holds_alternative<Nest>(step) || std::holds_alternative<Attention>(step);
+  return std::holds_alternative<Nest>(step) || std::holds_alternative<Routine>(step);
 }
 
 Shape extents_of(const Step& step) {
@@ -49,15 +49,14 @@ Shape extents_of(const Step& step) {
   };
   if (!is_kernel(step)) return extents;
   const auto* nest = std::get_if<Nest>(&step);
-  for (const Access& access :
-       nest != nullptr ? nest->accesses : std::get<Attention>(step).operands) {
+  for (const Access& access : nest != nullptr ? nest->accesses : std::get<Routine>(step).operands) {
     add({access.view.shape,
          access.view.strides,
          {access.view.offset},
          access.index_strides,
          access.index_bounds});
   }
-  if (nest != nullptr) add({nest->domain});
+  add({nest != nullptr ? nest->domain : std::get<Routine>(step).shape});
   if (nest != nullptr && nest->contraction) {
     add({nest->contraction->depth, nest->contraction->left_strides,
          nest->contraction->right_strides});

@@ -42,21 +42,19 @@ struct Check {
   int buffer = 0;
 };
 
-/// One kernel for Op::Attention or its gradient. Each operand's view has its own shape.
-struct Attention {
-  enum Operand : uint8_t { kQuery, kKey, kValue, kScale, kUpstream, kLogSumExp, kOffset };
-
-  bool is_gradient = false;
-  bool is_causal = false;
+/// A kernel that is one node of the graph, with nothing fused into it: attention, its gradient, or
+/// Winograd's. Each operand's view has its own shape, and its rows are contiguous.
+struct Routine {
+  Op op = Op::Attention;
+  int64_t immediate = 0;
   DType dtype = DType::F32;
+  Shape shape;
   std::vector<Access> operands;
   int result = 0;
   std::string_view origin;
-
-  bool has_mask() const { return count(operands) > 1 + (is_gradient ? kOffset : kScale); }
 };
 
-using Step = std::variant<Nest, Attention, LibraryCall, Check>;
+using Step = std::variant<Nest, Routine, LibraryCall, Check>;
 
 struct Schedule {
   /// The storage number under which a recipe gives its result.

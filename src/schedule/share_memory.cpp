@@ -109,9 +109,9 @@ class Sharing {
       for (auto* bindings : {&call->reads, &call->writes, &call->results}) {
         for (Binding& binding : *bindings) binding.buffer = home(binding.buffer);
       }
-    } else if (auto* attention = std::get_if<Attention>(&step)) {
-      for (Access& operand : attention->operands) operand.buffer = home(operand.buffer);
-      attention->result = home(attention->result);
+    } else if (auto* routine = std::get_if<Routine>(&step)) {
+      for (Access& operand : routine->operands) operand.buffer = home(operand.buffer);
+      routine->result = home(routine->result);
     } else {
       std::get<Check>(step).buffer = home(std::get<Check>(step).buffer);
     }

@@ -12,7 +12,7 @@ TEST(Matmul, RaggedAndWholeTiles) {
   for (const auto [m, k, n] : sizes) {
     Program program;
     program.output(matmul(program.input({m, k}), program.input({k, n})));
-    EXPECT_TRUE(program.matches_reference()) << m << 'x' << k << 'x' << n;
+    EXPECT_TRUE(program.matches_on_every_target()) << m << 'x' << k << 'x' << n;
   }
 }
 
@@ -92,13 +92,16 @@ class Convolution : public testing::TestWithParam<Layer>, public Program {
 INSTANTIATE_TEST_SUITE_P(
     Layers, Convolution,
     testing::Values(Layer{"Line", {2, 5, 40}, {7, 5, 3}},
-                    Layer{"Padded", {2, 16, 9, 11}, {32, 16, 3, 3}, 1, 1, 1},
+                    Layer{"Padded", {2, 16, 9, 11}, {32, 16, 3, 4}, 1, 1, 1},
                     Layer{"Stem", {1, 3, 30, 30}, {20, 3, 7, 7}, 2, 1, 3},
                     Layer{"Pointwise", {2, 24, 7, 7}, {70, 24, 1, 1}},
                     Layer{"StridedPointwise", {1, 8, 8, 8}, {16, 8, 1, 1}, 2},
                     Layer{"Dilated", {1, 4, 12, 13}, {6, 4, 3, 2}, 1, 2, 2},
                     Layer{"Grouped", {2, 12, 8, 8}, {18, 4, 3, 3}, 1, 1, 1},
                     Layer{"Depthwise", {2, 40, 14, 14}, {40, 1, 3, 3}, 2, 1, 1},
+                    Layer{"DepthwiseStrips", {1, 37, 5, 19}, {37, 1, 5, 5}, 1, 1, 2},
+                    Layer{"DepthwiseLine", {2, 24, 16}, {24, 1, 7}, 1, 1, 3},
+                    Layer{"DepthwiseDilated", {1, 8, 9, 13}, {8, 1, 3, 3}, 2, 2, 2},
                     Layer{"DepthwisePointwise", {2, 6, 4, 4}, {6, 1, 1, 1}},
                     Layer{"DepthMultiplier", {1, 5, 8, 8}, {10, 1, 3, 3}},
                     Layer{"OneOutputAGroup", {1, 6, 8, 8}, {3, 2, 3, 3}},
@@ -118,7 +121,7 @@ TEST_P(Convolution, ChannelsLastWithAnEpilogue) {
   const Value y = apply(move_axis(x, -1, 1));
   const Value bias = input(joined({y.size(1)}, Shape(y.rank() - 2, 1)));
   output(move_axis(maximum(y + bias + input(y.shape()), 0), 1, -1));
-  EXPECT_TRUE(matches_reference());
+  EXPECT_TRUE(matches_on_every_target());
 }
 
 TEST_P(Convolution, WeightGradient) {
@@ -128,7 +131,7 @@ TEST_P(Convolution, WeightGradient) {
   const Value padded = pad(x, each(layer.padding), each(layer.padding), x.like({x.dtype(), 0}));
   output(correlate(padded, input(apply(x).shape()), layer.weight, each(layer.stride),
                    each(layer.dilation)));
-  EXPECT_TRUE(matches_reference());
+  EXPECT_TRUE(matches_on_every_target());
 }
 
 TEST(Correlation, LongSumsRunInPartsAndStages) {
@@ -156,6 +159,38 @@ TEST(Matmul, RightOperandsThatChangeArePackedStageByStage) {
   }
 }
 
+TEST(Matmul, SeveralSpansStagesAndBlocks) {
+  for (const auto [m, k, n] :
+       std::vector<std::array<int, 3>>{{13, 1641, 410}, {1100, 9, 203}, {1, 900, 400}}) {
+    Program program;
+    const Value a = program.input({m, k});
+    const Value b = program.input({n, k});
+    const Value residual = program.input({m, n});
+    program.overwrite(residual, residual + matmul(a, transpose(program.input({n, k}))));
+    program.output(matmul(a, transpose(b)));
+    program.overwrite(b, -b);
+    EXPECT_TRUE(program.matches_on_every_target()) << m << 'x' << k << 'x' << n;
+  }
+}
+
+TEST(Matmul, ATransposedLeftOperandIsCopiedInBlocks) {
+  Program program;
+  program.output(matmul(transpose(program.input({2, 30, 144})), program.input({2, 30, 260})) + 1);
+  EXPECT_TRUE(program.matches_reference());
+}
+
+TEST(Matmul, ScalesOfQuantizedWeightsWaitForTheEpilogue) {
+  Program program;
+  const Value x = program.input({3, 40});
+  const Value weights = cast(program.input({50, 40}, DType::I8), DType::F32);
+  program.output(matmul(x, transpose(weights * program.input({50, 1}))));
+  for (const Buffer& buffer : program.schedule().buffers)
+    EXPECT_TRUE(buffer.elements.hint() < 50 * 40 || buffer.dtype == DType::I8);
+  // These change along the sum.
+  program.output(matmul(x, transpose(weights * program.input({40}))));
+  EXPECT_TRUE(program.matches_reference());
+}
+
 TEST(Matmul, NarrowWeightsStayNarrow) {
   for (const DType dtype : {DType::BF16, DType::F16, DType::I8}) {
     Program program;
@@ -166,29 +201,6 @@ TEST(Matmul, NarrowWeightsStayNarrow) {
     }
     EXPECT_TRUE(program.matches_reference()) << dtype;
   }
-}
-
-class Winograd : public testing::TestWithParam<std::tuple<int, Shape, int>> {};
-
-INSTANTIATE_TEST_SUITE_P(Tiles, Winograd,
-                         testing::Values(std::tuple(4, Shape{1, 32, 16, 16}, 32),
-                                         std::tuple(4, Shape{3, 45, 15, 18}, 70),
-                                         std::tuple(2, Shape{24, 60, 2, 2}, 48),
-                                         std::tuple(2, Shape{3, 64, 2, 39}, 64)));
-
-TEST_P(Winograd, AgreesWithTheDirectSum) {
-  const auto& [tile, shape, outputs] = GetParam();
-  Program program;
-  const Value x = program.input(shape) * 0.0625;
-  const Value y = convolve_padded(x, program.input({outputs, shape[1], 3, 3}) * 0.0625, 1, 1, 1);
-  program.output(
-      pad(maximum(y + program.input({outputs, 1, 1}), 0), {1, 1}, {1, 1}, y.like({DType::F32, 0})));
-  const Graph packed = pack_contractions(program.graph, target_named("avx512"));
-  EXPECT_TRUE(
-      std::any_of(packed.nodes.begin(), packed.nodes.end(), [tile = tile](const Node& node) {
-        return node.op == Op::Winograd && node.immediate == tile;
-      }));
-  EXPECT_TRUE(program.matches_reference(1e-5));
 }
 
 /// A residual block, pooling, a concatenation and a classifier. Clamping keeps the sums exact, and

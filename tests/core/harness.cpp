@@ -224,6 +224,20 @@ testing::AssertionResult Program::matches_reference(double tolerance) const {
   }
 }
 
+testing::AssertionResult Program::matches_on_every_target(double tolerance) const {
+  if (auto result = matches_reference(tolerance); !result) return result;
+  const std::optional<Contents> expected = evaluate(graph, inputs_, parameters_);
+  TestHost host(3);
+  for (const std::string_view isa : {"avx512", "avx2", "neon"}) {
+    const Target target = target_named(isa);
+    const Schedule schedule = make_schedule(optimize(graph, target));
+    const Plan plan = *Planner(schedule).plan({}, {target, 64}, host);
+    if (auto result = run_gives(plan, make_trace(), host, expected, tolerance); !result)
+      return result << "for " << isa;
+  }
+  return testing::AssertionSuccess();
+}
+
 Value flip(Value x, int axis) { return slice(x, axis, x.size(axis) - 1, x.size(axis), -1); }
 
 }  // namespace wick

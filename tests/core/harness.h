@@ -44,7 +44,10 @@ class Program {
   Schedule schedule() const;
   /// Runs on 1, 2 and 5 threads. Floats may differ by `tolerance` * (1 + the expected magnitude).
   testing::AssertionResult matches_reference(double tolerance = 0) const;
-  /// The same, for a schedule that came from a graph of other extents.
+  /// With the plans of each instruction set, whose vectors LLVM splits or joins for this host, cut
+  /// for 64 threads.
+  testing::AssertionResult matches_on_every_target(double tolerance = 0) const;
+  /// As `matches_reference`, for a schedule that came from a graph of other extents.
   testing::AssertionResult matches_reference(const Schedule& schedule, const Words& replay,
                                              double tolerance = 0) const;
 

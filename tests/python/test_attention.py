@@ -1,3 +1,5 @@
+import math
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -68,3 +70,52 @@ def test_the_scores_never_reach_memory():
     with torch_wick.profile() as profile:
         F.scaled_dot_product_attention(query, key, value).square().sum().backward()
     assert 0 < sum(kernel.bytes for kernel in profile.kernels) < 2048 * 2048
+
+
+def by_hand(adjust):
+    def attend(query, key, value, bias, hidden):
+        scores = adjust(query @ key.transpose(-2, -1), bias, hidden)
+        return F.dropout(scores.softmax(-1), 0.1, training=False) @ value
+
+    return attend
+
+
+ADJUSTMENTS = {
+    "none": lambda s, bias, hidden: s,
+    "scaled": lambda s, bias, hidden: s / math.sqrt(16),
+    "biased": lambda s, bias, hidden: s * 0.3 + bias,
+    "bias first": lambda s, bias, hidden: (bias + s - 2) * -0.3,
+    "hidden": lambda s, bias, hidden: (s * 0.25).masked_fill(hidden, -math.inf),
+    "nearly hidden": lambda s, bias, hidden: (s * 0.25 + bias).masked_fill(hidden, -1e9),
+    "replaced": lambda s, bias, hidden: torch.where(hidden, s * 0.25, 0.5),
+}
+
+
+def operands_by_hand(*batch):
+    hidden = torch.rand(300, 410) > 0.7
+    hidden[5] = True
+    bias = torch.randn(*batch[:1], *[1] * len(batch), 410)
+    return *(torch.randn(*batch, length, 16) for length in (300, 410, 410)), bias, hidden
+
+
+@pytest.mark.parametrize("batch", [(), (3,), (2, 3)], ids=str)
+@pytest.mark.parametrize("adjustment", ADJUSTMENTS)
+def test_written_by_hand_it_gets_the_same_kernel(adjustment, batch):
+    with torch_wick.profile() as profile:
+        check(by_hand(ADJUSTMENTS[adjustment]), *operands_by_hand(*batch))
+    assert sum(kernel.calls for kernel in profile.kernels if kernel.operations) == 1
+    assert max(math.prod(k.extents) for k in profile.kernels if not k.operations) <= 3 * 300 * 410
+
+
+@pytest.mark.parametrize(
+    "adjust",
+    [lambda s, bias, hidden: s.masked_fill(hidden, -30) * 0.5, lambda s, bias, hidden: s * bias],
+)
+def test_other_uses_of_the_scores_are_left_as_they_are(adjust):
+    check(by_hand(adjust), *operands_by_hand(2))
+
+
+def test_written_by_hand_it_has_gradients():
+    *projections, bias, hidden = operands_by_hand(2, 2)
+    attend = with_gradients(by_hand(ADJUSTMENTS["nearly hidden"]))
+    check(attend, *(t.requires_grad_() for t in projections), bias, hidden)

@@ -31,13 +31,13 @@ Reg reduce(Reg x, Reg n) {
   return x;
 }
 
+Reg reduced_exp(Reg r) { return mul_add(mul_add(polynomial(r, kExpm1), r, 1), r, 1); }
 Reg reduced_expm1(Reg r) { return mul_add(r * r, polynomial(r, kExpm1), r); }
 
 Reg exp_times_power_of_two(Reg x, int exponent) {
   x = clamp_exponent(x, ln2);
   const Rounded n = round_product(x, log2e, 2 * exponent_bias(x) + exponent);
-  const Reg r = reduce(x, n.value);
-  return scale(mul_add(mul_add(polynomial(r, kExpm1), r, 1), r, 1), n.low_bits);
+  return scale(reduced_exp(reduce(x, n.value)), n.low_bits);
 }
 
 }  // namespace
@@ -45,6 +45,13 @@ Reg exp_times_power_of_two(Reg x, int exponent) {
 Reg exp(Reg x) { return exp_times_power_of_two(x, 0); }
 
 Reg half_exp(Reg x) { return exp_times_power_of_two(x, -1); }
+
+Reg bounded_exp(Reg x) {
+  // At this bound the power's exponent field is 0, and so is the power.
+  x = maximum(x, -exponent_bias(x) * ln2);
+  const Rounded n = round_product(x, log2e, exponent_bias(x));
+  return reduced_exp(reduce(x, n.value)) * power_of_two(n.low_bits);
+}
 
 Reg exp(Extended x) {
   const Reg high = clamp_exponent(x.high, ln2);

@@ -12,6 +12,9 @@ Reg expm1(Reg x);
 /// exp(x) / 2, which is still finite where exp(x) has just overflowed.
 Reg half_exp(Reg x);
 
+/// A shorter exp for x < 80, as in a softmax. Results that would be subnormal are zero.
+Reg bounded_exp(Reg x);
+
 /// Needs |x.low| < 1.
 Reg exp(Extended x);
 

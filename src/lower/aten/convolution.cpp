@@ -48,68 +48,110 @@ struct Phase {
   Extent first_tap, taps, tap_step;
   Extent dilation;
   Extent before, after;  // The narrow map's padding.
-  Extent start, length;  // In the wide map.
 };
 
-std::vector<Phase> phases_along(int axis, Extent narrow, Extent window, Extent wide,
-                                const Geometry& geometry) {
+/// By remainder, for `length` positions each. No tap reaches some.
+using Phases = std::vector<std::optional<Phase>>;
+
+Phases phases_along(int axis, Extent narrow, Extent window, Extent length,
+                    const Geometry& geometry) {
   const int64_t stride = geometry.stride[axis].fixed();
   const int64_t dilation = geometry.dilation[axis].fixed();
   const int64_t common = std::gcd(stride, dilation);
-  std::vector<Phase> phases;
+  Phases phases(stride);
+  Extent after = -narrow;
   for (int64_t tap = 0; tap < std::min(window.fixed(), stride / common); ++tap) {
-    Phase phase{tap, ceil_div(window - tap, Extent(stride / common)), stride / common,
-                dilation / common};
-    const Extent origin = tap * dilation - geometry.padding[axis];
-    const Extent skipped = origin < 0 ? ceil_div(-origin, Extent(stride)) : 0;
-    phase.start = origin + skipped * stride;
-    if (phase.start >= wide) continue;
-    phase.length = ceil_div(wide - phase.start, Extent(stride));
-    phase.before = (phase.taps - 1) * phase.dilation - skipped;
-    phase.after = skipped + phase.length - narrow;
-    phases.push_back(phase);
+    const int64_t origin = tap * dilation - geometry.padding[axis].fixed();
+    const int64_t remainder = (origin % stride + stride) % stride;
+    const int64_t skipped = (remainder - origin) / stride;
+    const Extent taps = ceil_div(window - tap, Extent(stride / common));
+    phases[remainder] = {tap, taps, stride / common, dilation / common,
+                         (taps - 1) * (dilation / common) - skipped};
+    after = std::max(after, skipped + length - narrow);
+  }
+  // With the same padding after them, more phases share one padded map.
+  for (std::optional<Phase>& phase : phases) {
+    if (phase) phase->after = after;
   }
   return phases;
 }
 
 /// Each phase is a convolution of stride 1, so no work is spent on the zeros between strides.
-Value wide_map(Value narrow, Value weight, const Shape& extents, const Geometry& geometry) {
-  require(narrow.size(1) == weight.size(0));
-  std::vector<std::vector<Phase>> combinations = {{}};
-  for (int i = 0; i < geometry.space; ++i) {
-    std::vector<std::vector<Phase>> longer;
-    for (const Phase& phase :
-         phases_along(i, narrow.size(2 + i), weight.size(2 + i), extents[i], geometry)) {
-      for (const std::vector<Phase>& shorter : combinations)
-        longer.push_back(joined(shorter, {phase}));
+class WideMap {
+ public:
+  WideMap(Value narrow, Value weight, const Shape& extents, const Geometry& geometry)
+      : narrow_(narrow), weight_(weight), extents_(extents), geometry_(geometry) {
+    require(narrow.size(1) == weight.size(0));
+    for (int i = 0; i < geometry.space; ++i) {
+      lengths_.push_back(ceil_div(extents[i], geometry.stride[i]));
+      phases_.push_back(
+          phases_along(i, narrow.size(2 + i), weight.size(2 + i), lengths_[i], geometry));
     }
-    combinations = std::move(longer);
   }
 
-  const Extent channels = weight.size(1) * geometry.groups;
-  Value wide =
-      zeros(narrow.graph(), joined(joined({narrow.size(0)}, extents), {channels}), narrow.dtype());
-  for (const std::vector<Phase>& phases : combinations) {
-    Value taps = weight;
-    View target = View::contiguous(wide.shape());
+  Value value() const {
+    if (numel(geometry_.stride) == 1) {
+      std::vector<Phase> only;
+      for (const Phases& phases : phases_) only.push_back(*phases[0]);
+      return convolution_of(only);
+    }
+    Shape rounded = {narrow_.size(0)};
+    for (int i = 0; i < geometry_.space; ++i) rounded.push_back(lengths_[i] * geometry_.stride[i]);
+    Value wide = reshape(interleaved({}), joined(rounded, {channels()}));
+    for (int i = 0; i < geometry_.space; ++i) wide = slice(wide, 1 + i, 0, extents_[i]);
+    return move_axis(wide, -1, 1);
+  }
+
+ private:
+  Extent channels() const { return weight_.size(1) * geometry_.groups; }
+
+  /// [n, (position, remainder)..., channel], for one remainder along each of the first axes.
+  Shape shape_within(int fixed_axes) const {
+    Shape shape = {narrow_.size(0)};
+    for (int i = 0; i < geometry_.space; ++i)
+      shape.insert(shape.end(), {lengths_[i], i < fixed_axes ? 1 : geometry_.stride[i]});
+    return joined(shape, {channels()});
+  }
+
+  Value interleaved(const std::vector<Phase>& chosen) const {
+    const int axis = count(chosen);
+    if (axis == geometry_.space)
+      return reshape(move_axis(convolution_of(chosen), 1, -1), shape_within(axis));
+    Values pieces;
+    for (const std::optional<Phase>& phase : phases_[axis]) {
+      pieces.push_back(phase ? interleaved(joined(chosen, {*phase}))
+                             : zeros(narrow_.graph(), shape_within(axis + 1), narrow_.dtype()));
+    }
+    return concat(pieces, 2 + 2 * axis);
+  }
+
+  Value convolution_of(const std::vector<Phase>& phases) const {
+    Value taps = weight_;
     Shape before, after, dilation;
-    for (int i = 0; i < geometry.space; ++i) {
-      const Phase& phase = phases[i];
-      taps = reversed(slice(taps, 2 + i, phase.first_tap, phase.taps, phase.tap_step), {2 + i});
-      target.offset += phase.start * target.strides[1 + i];
-      target.shape[1 + i] = phase.length;
-      target.strides[1 + i] *= geometry.stride[i];
+    for (const Phase& phase : phases) {
+      const int axis = 2 + count(before);
+      taps = reversed(slice(taps, axis, phase.first_tap, phase.taps, phase.tap_step), {axis});
       before.push_back(phase.before);
       after.push_back(phase.after);
       dilation.push_back(phase.dilation);
     }
-    const Value piece =
-        convolve(zero_padded(narrow, before, after), swap_within_groups(taps, geometry.groups),
-                 Shape(geometry.space, 1), dilation);
-    if (target.shape == wide.shape()) return piece;
-    wide = update(wide, target, move_axis(piece, 1, -1));
+    return narrow_.graph().add(
+        {.op = Op::Convolution,
+         .dtype = narrow_.dtype(),
+         .shape = joined({narrow_.size(0), channels()}, lengths_),
+         .attributes = {Shape(geometry_.space, 1), dilation}},
+        {zero_padded(narrow_, before, after), swap_within_groups(taps, geometry_.groups)});
   }
-  return move_axis(wide, -1, 1);
+
+  Value narrow_, weight_;
+  Shape extents_;
+  const Geometry& geometry_;
+  Shape lengths_;
+  std::vector<Phases> phases_;  // By axis.
+};
+
+Value wide_map(Value narrow, Value weight, const Shape& extents, const Geometry& geometry) {
+  return WideMap(narrow, weight, extents, geometry).value();
 }
 
 Value weight_between(Value wide, Value narrow, const Shape& shape, const Geometry& geometry) {

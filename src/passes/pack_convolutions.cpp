@@ -1,0 +1,128 @@
+// A convolution, or its weight's gradient, as a contraction with a view of overlapping windows.
+
+#include <algorithm>
+
+#include "passes/packing.h"
+
+namespace wick::packing {
+namespace {
+
+// A weight's gradient is summed in up to this many parts, which threads can share.
+constexpr int64_t kMostGradientParts = 16;
+// Its parts may add this share to the memory that it reads anyway.
+constexpr int64_t kOperandsOverParts = 16;
+// Fewer channels than this would leave lanes idle as the columns of a product.
+constexpr int64_t kFewestColumns = 16;
+
+/// Padding comes after the move, so that one pass over memory does both.
+Value channels_last(Value x) {
+  if (x.node().op != Op::Pad) return copy(move_axis(x, 1, -1));
+  Node padded = x.node();
+  for (Shape* list : {&padded.shape, &padded.attributes.front()}) {
+    std::rotate(list->begin() + 1, list->begin() + 2, list->end());
+  }
+  return x.graph().add(padded, {channels_last(x.operand(0)), x.operand(1)});
+}
+
+/// From channels-last to [n, positions..., group, window..., channel]. It is only a view.
+Value windows_of(Value x, const Node& node, const Shape& positions, const Shape& weight) {
+  x = reshape(x, joined(part(x.shape(), 0, -1), {x.size(-1) / weight[1], weight[1]}));
+  x = windows(x, 1, positions, part(weight, 2), node.attribute("stride"),
+              node.attribute("dilation"));
+  return move_axis(x, count(positions) + 2, -1);
+}
+
+bool is_depthwise(const Shape& weight, Extent channels) {
+  return channels > 1 && weight[1] == 1 && weight[0] == channels;
+}
+
+bool is_pointwise(const Shape& weight, Extent channels) {
+  return weight[1] == channels && numel(part(weight, 2)) == 1;
+}
+
+Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
+  const int64_t room =
+      (x.numel() + gradient.numel()).hint() / kOperandsOverParts / numel(weight).hint();
+  int64_t parts = 1;
+  while (2 * parts <= std::min(room, kMostGradientParts) && x.size(0) % (2 * parts) == 0)
+    parts *= 2;
+  return parts;
+}
+
+}  // namespace
+
+Value convolution(const Packer& packer, const Node& node, Value x, Value weight) {
+  const Shape positions = part(node.shape, 2);
+  const int outer = count(positions) + 1;
+  const Extent groups = x.size(1) / weight.size(1);
+  x = channels_last(x);
+  if (const auto result = winograd_convolution(packer, node, x, weight)) return *result;
+
+  const Value left = windows_of(x, node, positions, weight.shape());
+  const auto for_all_rows = [&](Value b) { return reshape(b, joined(Shape(outer, 1), b.shape())); };
+  weight = before_widening(weight);
+  Value result;
+  if (is_depthwise(weight.shape(), x.size(-1))) {
+    result = packer.with_packed(Op::Depthwise, move_axis(left, outer, -1),
+                                for_all_rows(move_axis(weight, 0, -1)), outer);
+  } else if (is_pointwise(weight.shape(), x.size(-1)) && !packer.is_invariant) {
+    // The kernel packs a matrix that changes, while it is in cache.
+    const Value matrix = transpose(reshape(weight, part(weight.shape(), 0, 2)));
+    result = product(Op::Contract, left, for_all_rows(matrix), outer, matrix.size(1));
+  } else {
+    // [1..., group, window..., channel, output]
+    weight = reshape(weight, joined({groups, weight.size(0) / groups}, part(weight.shape(), 1)));
+    weight = move_axis(move_axis(weight, 2, -1), 1, -1);
+    result = packer.with_packed(Op::Contract, left, for_all_rows(weight), outer + 1);
+  }
+  return move_axis(reshape(result, joined(joined({node.shape[0]}, positions), {node.shape[1]})), -1,
+                   1);
+}
+
+// The taps and channels are the rows, and the sum runs over the batch and the positions.
+Value correlation(const Packer& packer, const Node& node, Value x, Value gradient) {
+  const Shape& weight = node.shape;
+  const Shape positions = part(gradient.shape(), 2);
+  const int space = count(positions);
+  const Extent channels = x.size(1);
+  const Extent groups = channels / weight[1];
+  const Extent parts = gradient_parts(x, gradient, weight);
+  const Extent depth = x.size(0) / parts * numel(positions);
+  x = channels_last(x);
+  const Value right = channels_last(gradient);
+  if (const auto result = winograd_correlation(packer, node, x, right)) return *result;
+
+  Value left = windows_of(x, node, positions, weight);
+  if (is_pointwise(weight, channels) &&
+      channels.hint() >= std::min(kFewestColumns, weight[0].hint())) {
+    // With the outputs as the rows, the result lies as the weight does.
+    return reshape(sum(packer.matmul(transpose(reshape(right, {parts, depth, weight[0]})),
+                                     reshape(left, {parts, depth, channels})),
+                       {0}),
+                   weight);
+  }
+
+  // [part, group, channel, window..., n, positions...]
+  left = reshape(left, joined({parts, x.size(0) / parts}, part(left.shape(), 1)));
+  const Axes axes = all_axes(left.rank());
+  left = permute(left, joined(joined({0}, part(axes, space + 2)), part(axes, 1, space + 2)));
+  left = move_axis(left, space + 2, 2);
+  const Shape ones(space + 1, 1);
+  Value result;
+  if (is_depthwise(weight, channels)) {
+    result =
+        product(Op::Depthwise, move_axis(left, 1, -1),
+                reshape(right, joined(joined({parts}, ones), {depth, groups})), space + 2, groups);
+    result = move_axis(sum(result, {0}), -1, 0);
+  } else {
+    const Extent outputs = weight[0] / groups;
+    const Value grouped = transpose(reshape(right, {parts, depth, groups, outputs}), 1, 2);
+    result = product(Op::Contract, left,
+                     reshape(grouped, joined(joined({parts, groups}, ones), {depth, outputs})),
+                     space + 3, outputs);
+    result = move_axis(sum(result, {0}), -1, 2);
+  }
+  return reshape(result, weight);
+}
+
+}  // namespace wick::packing

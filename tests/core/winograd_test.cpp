@@ -1,0 +1,90 @@
+#include "harness.h"
+#include "passes/passes.h"
+
+namespace wick {
+namespace {
+
+struct Case {
+  const char* name;
+  Shape input;
+  int outputs;
+  int tile;  // That AVX-512 chooses.
+};
+
+class Winograd : public testing::TestWithParam<Case>, public Program {
+ protected:
+  int space() const { return count(GetParam().input) - 2; }
+  Shape ones() const { return Shape(space(), 1); }
+  Shape weight_shape() const {
+    return joined({GetParam().outputs, GetParam().input[1]}, Shape(space(), 3));
+  }
+  Value padded(Value x) const { return pad(x, ones(), ones(), x.like({DType::F32, 0})); }
+
+  void convolve_with(Value weight) {
+    const Value y = convolve(padded(input(GetParam().input) * 0x1p-8), weight, ones(), ones());
+    output(padded(maximum(y + input(joined({GetParam().outputs}, ones())), 0)));
+  }
+
+  Node chosen(Op op) const {
+    for (const Node& node : pack_contractions(graph, target_named("avx512")).nodes) {
+      if (node.op == op) return node;
+    }
+    return {};
+  }
+};
+
+class WinogradGradient : public Winograd {};
+class WinogradOnPlainWeights : public Winograd {};
+
+const auto kName = [](const auto& test) { return test.param.name; };
+
+INSTANTIATE_TEST_SUITE_P(Tiles, Winograd,
+                         testing::Values(Case{"Whole", {1, 32, 16, 16}, 32, 4},
+                                         Case{"Ragged", {3, 45, 15, 18}, 70, 4},
+                                         Case{"TinyMaps", {24, 60, 2, 2}, 48, 2},
+                                         Case{"Strips", {3, 64, 2, 39}, 64, 2},
+                                         Case{"Volume", {1, 16, 3, 8, 12}, 32, 4}),
+                         kName);
+
+TEST_P(Winograd, AgreesWithTheDirectSum) {
+  convolve_with(input(weight_shape()) * 0.5);
+  EXPECT_EQ(chosen(Op::Winograd).immediate, GetParam().tile);
+  EXPECT_TRUE(matches_on_every_target(1e-5));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiles, WinogradOnPlainWeights,
+                         testing::Values(Case{"Chunks", {1, 150, 7, 12}, 70, 4},
+                                         Case{"TinyMaps", {9, 64, 2, 2}, 64, 2}),
+                         kName);
+
+TEST_P(WinogradOnPlainWeights, EvenTransposedAndReversed) {
+  const Shape shape = weight_shape();
+  const Value weight = input(shape);
+  const Value other = input({shape[1], shape[0], 3, 3});
+  convolve_with(weight);
+  convolve_with(flip(flip(transpose(other, 0, 1), 2), 3));
+  for (const Value changing : {weight, other}) overwrite(changing, -changing);
+  EXPECT_EQ(chosen(Op::Winograd).immediate, GetParam().tile);
+  for (const Buffer& buffer : schedule().buffers)
+    EXPECT_LE(buffer.elements.hint(), numel(shape).hint());
+  EXPECT_TRUE(matches_on_every_target(1e-5));
+}
+
+INSTANTIATE_TEST_SUITE_P(Tiles, WinogradGradient,
+                         testing::Values(Case{"Ragged", {3, 53, 15, 18}, 70, 4},
+                                         Case{"PartsAndStages", {5, 24, 30, 33}, 32, 4},
+                                         Case{"TinyMaps", {40, 64, 2, 2}, 48, 2},
+                                         Case{"Volume", {1, 16, 3, 8, 12}, 32, 4}),
+                         kName);
+
+TEST_P(WinogradGradient, AgreesWithTheDirectSum) {
+  Shape result = GetParam().input;
+  result[1] = GetParam().outputs;
+  output(correlate(padded(input(GetParam().input) * 0x1p-10), input(result), weight_shape(), ones(),
+                   ones()));
+  EXPECT_EQ(chosen(Op::WinogradGradient).immediate, GetParam().tile);
+  EXPECT_TRUE(matches_on_every_target(1e-5));
+}
+
+}  // namespace
+}  // namespace wick
