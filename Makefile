@@ -23,7 +23,7 @@ FUZZ_OBJECTS := $(patsubst %.cpp,build-fuzz/%.o, \
 	$(wildcard src/ir/*.cpp src/passes/*.cpp tests/libfuzzer/*.cpp))
 
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
-.PHONY: wheel test-install test-cpp build-tools lint-tools libfuzzer-tools
+.PHONY: soak wheel test-install test-cpp build-tools lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
 
@@ -38,6 +38,7 @@ help:
 	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan'
 	@echo 'make sweep    compare timm families and pretrained models with eager'
+	@echo 'make soak     run the long loops, and tensors of over 2³¹ elements (9 GB of memory)'
 	@echo 'make demo     classify a photograph and train a small network'
 	@echo 'make bench    time wick beside its peers, e.g. ARGS="resnet50 --engines wick"'
 	@echo 'make docs     rewrite docs/operators.md from the operator table'
@@ -87,6 +88,9 @@ build-fuzz/%.o: %.cpp | libfuzzer-tools
 sweep: setup
 	@scripts/system-packages browser
 	$(BIN)/python -m pytest tests/sweeps $(ARGS)
+
+soak: setup
+	$(BIN)/python -m pytest tests/soak $(ARGS)
 
 conformance: setup
 	$(BIN)/python -m pytest tests/conformance --everything $(ARGS)

@@ -43,6 +43,29 @@ def synchronize(device: Device = None) -> None:
     sync()
 
 
+# There is one stream, in which work is ordered by its data.
+
+Stream = torch.Stream
+Event = torch.Event
+
+
+def current_stream(device: Device = None) -> torch.Stream:
+    return torch.accelerator.current_stream(device)
+
+
+def stream(stream: torch.Stream | None) -> AbstractContextManager[None]:
+    return nullcontext()
+
+
+empty_cache = torch.accelerator.empty_cache
+memory_stats = torch.accelerator.memory_stats
+memory_allocated = torch.accelerator.memory_allocated
+max_memory_allocated = torch.accelerator.max_memory_allocated
+memory_reserved = torch.accelerator.memory_reserved
+max_memory_reserved = torch.accelerator.max_memory_reserved
+reset_peak_memory_stats = torch.accelerator.reset_peak_memory_stats
+
+
 def get_amp_supported_dtype() -> list[torch.dtype]:
     return [torch.bfloat16, torch.float16]
 

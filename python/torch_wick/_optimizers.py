@@ -1,9 +1,12 @@
 """Cuts the trace at optimizer steps, and holds exact numerics to CPU's form of each optimizer."""
 
 import sys
-from weakref import WeakSet
+from collections.abc import Iterable
+from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import torch
+from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
@@ -14,19 +17,51 @@ from torch.utils._foreach_utils import _get_foreach_kernels_supported_devices
 from ._library import native
 
 _have_stepped: WeakSet[Optimizer] = WeakSet()
+# For a step that may yet fail: the numbers of its state that live on the CPU, as they were.
+_counts_before: WeakKeyDictionary[Optimizer, list[tuple[Tensor, float]]] = WeakKeyDictionary()
 
 
-def _check_before_first_step(optimizer: Optimizer, *_: object) -> None:
-    """State that a failed step created would hold its error for good."""
-    if not torch.compiler.is_compiling() and optimizer not in _have_stepped:
+def _host_counts(optimizer: Optimizer) -> list[tuple[Tensor, float]]:
+    return [
+        (value, value.item())
+        for parameter, state in optimizer.state.items()
+        if isinstance(parameter, Tensor) and not parameter.is_cpu
+        for value in state.values()
+        if isinstance(value, Tensor) and value.is_cpu and value.dim() == 0
+    ]
+
+
+def _roll_back(counts: Iterable[tuple[Tensor, float]]) -> None:
+    """The device drops a failed step's writes, but Python has counted the step by then."""
+    for count, value in counts:
+        count.fill_(value)
+
+
+def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if torch.compiler.is_compiling():
+        return
+    if optimizer not in _have_stepped:
+        # State that a failed step created would hold its error for good.
         native.check()
+        return
+    # These are still there if the last step raised before its end.
+    _roll_back(_counts_before.pop(optimizer, ()))
+    has_closure = len(args) > 1 or bool(kwargs)
+    if has_closure or native.may_fail():
+        _counts_before[optimizer] = _host_counts(optimizer)
 
 
 def _cut_after_step(optimizer: Optimizer, *_: object) -> None:
     """Each training step then gives the same trace, whether or not anything reads the loss."""
-    if not torch.compiler.is_compiling():
+    if torch.compiler.is_compiling():
+        return
+    counts = _counts_before.pop(optimizer, ())
+    try:
         native.flush()
-        _have_stepped.add(optimizer)
+    except Exception:
+        _roll_back(counts)
+        raise
+    _have_stepped.add(optimizer)
 
 
 def _foreach_devices() -> list[str]:
@@ -42,5 +77,5 @@ def install() -> None:
     vars(sys.modules[Optimizer.__module__])["_get_foreach_kernels_supported_devices"] = (
         _foreach_devices
     )
-    register_optimizer_step_pre_hook(_check_before_first_step)
+    register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_cut_after_step)

@@ -6,8 +6,8 @@
 #include <bit>
 #include <cstdlib>
 #include <deque>
-#include <mutex>
 
+#include "runtime/memory_use.h"
 #include "support/error.h"
 #include "support/words.h"
 
@@ -29,7 +29,7 @@ class Recycler {
   }
 
   void* take(int64_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(block_mutex);
     const auto found = std::find_if(idle_.begin(), idle_.end(),
                                     [&](const Block& block) { return block.bytes == bytes; });
     if (found == idle_.end()) return nullptr;
@@ -40,10 +40,17 @@ class Recycler {
   }
 
   void give(void* data, int64_t bytes) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(block_mutex);
     idle_.push_front({data, bytes});
-    for (idle_bytes_ += bytes; idle_bytes_ > kMostIdleBytes; idle_.pop_back()) {
+    idle_bytes_ += bytes;
+    shrink_to(kMostIdleBytes);
+  }
+
+  /// Call it under the lock.
+  void shrink_to(int64_t bytes) {
+    for (; idle_bytes_ > bytes; idle_.pop_back()) {
       idle_bytes_ -= idle_.back().bytes;
+      memory_use.reserved.add(-idle_.back().bytes);
       std::free(idle_.back().data);
     }
   }
@@ -54,16 +61,18 @@ class Recycler {
     int64_t bytes;
   };
 
-  std::mutex mutex_;
   std::deque<Block> idle_;  // The most recently used, and so the likeliest to be cached, first.
   int64_t idle_bytes_ = 0;
 };
 
 void* allocate_fresh(int64_t bytes) {
   void* data = nullptr;
-  if (posix_memalign(&data, kAlignment, std::max<int64_t>(bytes, 1)) != 0) {
-    fail("out of memory: could not allocate ", bytes, " bytes");
+  for (bool is_retry = false; posix_memalign(&data, kAlignment, std::max<int64_t>(bytes, 1)) != 0;
+       is_retry = true) {
+    if (is_retry) fail("out of memory: could not allocate ", bytes, " bytes");
+    release_idle_blocks();
   }
+  memory_use.reserved.add(bytes);
   // Aligning the block itself to a huge page would leave gaps as large as a layer's weights.
   const auto address = std::bit_cast<int64_t>(data);
   const int64_t skipped = round_up(address, kHugePage) - address;
@@ -76,10 +85,20 @@ void* allocate_fresh(int64_t bytes) {
 }  // namespace
 
 Memory allocate(int64_t bytes) {
-  if (bytes < kSmallestRecycled) return {allocate_fresh(bytes), std::free};
-  void* data = Recycler::instance().take(bytes);
-  return {data != nullptr ? data : allocate_fresh(bytes),
-          [bytes](void* block) { Recycler::instance().give(block, bytes); }};
+  void* data = bytes < kSmallestRecycled ? nullptr : Recycler::instance().take(bytes);
+  if (data == nullptr) data = allocate_fresh(bytes);
+  memory_use.allocated.add(bytes);
+  return {data, [bytes](void* block) {
+            memory_use.allocated.add(-bytes);
+            if (bytes >= kSmallestRecycled) return Recycler::instance().give(block, bytes);
+            memory_use.reserved.add(-bytes);
+            std::free(block);
+          }};
+}
+
+void release_idle_blocks() {
+  const std::lock_guard lock(block_mutex);
+  Recycler::instance().shrink_to(0);
 }
 
 }  // namespace wick

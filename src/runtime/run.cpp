@@ -1,29 +1,18 @@
 // Runs a plan on the storages of a trace.
 
 #include <algorithm>
+#include <optional>
 
 #include "runtime/barrier.h"
 #include "runtime/metrics.h"
 #include "runtime/observer.h"
 #include "runtime/plan.h"
+#include "runtime/shared_arena.h"
 
 namespace wick {
 namespace {
 
 using Kind = Buffer::Kind;
-
-/// This thread's arena. It grows to the largest plan that the thread has run.
-char* arena_of(int64_t bytes) {
-  thread_local Memory arena;
-  thread_local int64_t capacity = -1;
-  if (bytes > capacity) {
-    arena = nullptr;
-    capacity = -1;
-    arena = allocate(bytes);
-    capacity = bytes;
-  }
-  return static_cast<char*>(arena.get());
-}
 
 class Execution {
  public:
@@ -36,12 +25,25 @@ class Execution {
 
   bool run() {
     bind_buffers();
+    // Once a storage has been overwritten, it is too late to fail without harm.
+    require_room(peak_of_library_results());
     for (const Phase& phase : plan_.phases) {
       launch(phase);
       if (phase.then != nullptr && !run_outside_team(*phase.then)) return false;
       for (const int id : phase.expired) owned_[id] = nullptr;
     }
     return true;
+  }
+
+  /// Whether a step that has been started writes to a storage's memory.
+  bool has_overwritten() const {
+    if (latest_call_ == nullptr) return false;
+    for (const Step* step = plan_.schedule->steps.data(); step <= latest_call_; ++step) {
+      for (const Use& use : uses_of(*step)) {
+        if (use.writes && buffer(use.buffer).kind == Kind::Existing) return true;
+      }
+    }
+    return false;
   }
 
   void deliver() {
@@ -68,13 +70,26 @@ class Execution {
     owned_[id] = std::move(memory);
   }
 
+  int64_t peak_of_library_results() const {
+    int64_t live = 0;
+    int64_t peak = 0;
+    for (const Phase& phase : plan_.phases) {
+      if (const auto* call = std::get_if<LibraryCall>(phase.then)) {
+        for (const Binding& result : call->results) live += plan_.bytes[result.buffer];
+      }
+      peak = std::max(peak, live);
+      for (const int id : phase.expired) live -= plan_.bytes[id];
+    }
+    return peak;
+  }
+
   void bind_buffers() {
     // Recipes use the arena too, so they come first.
     for (const int id : plan_.buffers) {
       if (buffer(id).kind == Kind::Kept)
         own(id, Execution::kept(*plan_.recipes[buffer(id).recipe], trace_, host_));
     }
-    char* arena = arena_of(plan_.arena.bytes + plan_.workspace_bytes * host_.threads());
+    char* arena = shared_arena(plan_.arena.bytes + plan_.workspace_bytes * host_.threads());
     workspaces_ = arena + plan_.arena.bytes;
     for (const int id : plan_.buffers) {
       const Buffer& bound = buffer(id);
@@ -139,6 +154,7 @@ class Execution {
   bool run_outside_team(const Step& step) {
     if (const auto* check = std::get_if<Check>(&step))
       return *static_cast<const bool*>(addresses_[check->buffer]);
+    latest_call_ = &step;
     const auto& call = std::get<LibraryCall>(step);
     const Instruction instruction = trace_.decode(call.instruction);
     const std::vector<Binding> operands = joined(call.reads, call.writes);
@@ -170,14 +186,24 @@ class Execution {
   std::vector<void*> addresses_;  // By buffer.
   std::vector<Memory> owned_;
   char* workspaces_ = nullptr;
+  const Step* latest_call_ = nullptr;
 };
 
 }  // namespace
 
 bool run(const Plan& plan, const Trace& trace, Host& host) {
-  Execution execution(plan, trace, host);
-  if (!execution.run()) return false;
-  execution.deliver();
+  std::optional<Execution> execution(std::in_place, plan, trace, host);
+  try {
+    if (!execution->run()) return false;
+  } catch (...) {
+    // Memory has run out. Operator by operator, all that precedes the one at fault is still done.
+    const bool can_start_again = !execution->has_overwritten();
+    execution.reset();
+    release_spare_memory();
+    if (can_start_again) return false;
+    throw;
+  }
+  execution->deliver();
   return true;
 }
 

@@ -4,6 +4,8 @@
 
 #include <cstring>
 
+#include "runtime/memory_use.h"
+
 namespace wick::bridge {
 namespace {
 
@@ -48,7 +50,8 @@ Memory adopt(const c10::Storage& storage, bool is_shared) {
   const auto bytes = static_cast<int64_t>(storage.nbytes());
   // Memory that PyTorch did not allocate may need Python's lock to be freed.
   if (!is_shared && bytes > 0 && storage.resizable()) {
-    return {std::make_shared<c10::Storage>(storage), storage.mutable_data()};
+    memory_use.add(bytes);
+    return {storage.mutable_data(), [storage, bytes](void*) { memory_use.add(-bytes); }};
   }
   Memory copy = allocate(bytes);
   if (bytes > 0) std::memcpy(copy.get(), storage.data(), bytes);

@@ -7,8 +7,11 @@
 #include "runtime/kernel_cache.h"
 #include "runtime/metrics.h"
 #include "support/target.h"
+#include "torch/autocast.h"
+#include "torch/collectives.h"
 #include "torch/diagnostics/install.h"
 #include "torch/fallback.h"
+#include "torch/fork.h"
 #include "torch/host.h"
 #include "torch/redispatching.h"
 #include "torch/refusals.h"
@@ -36,6 +39,7 @@ void register_kernels() {
   install_host(torch_host());
   install_diagnostics();
   keep_kernels_on_disk();
+  prepare_for_forks();
   torch::Library& aten = library("aten", Key::PrivateUse1);
   register_tensor_operators(aten);
   register_transfers(aten);
@@ -57,7 +61,8 @@ void register_kernels() {
   // A composite kernel, which outranks a fallback, would assemble one from its parts.
   library("aten", Key::SparseCsrPrivateUse1)
       .impl("_to_copy", torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
-  library("_", Key::AutocastPrivateUse1).fallback(torch::CppFunction::makeFallthrough());
+  library("_", Key::AutocastPrivateUse1)
+      .fallback(torch::CppFunction::makeFromBoxedFunction<autocast>());
 }
 
 void register_kernels_once() {
@@ -85,6 +90,11 @@ void check() {
   const Request request(Purpose::OptimizerStep);
   const DeviceLock lock = lock_device();
   Recorder::current().check();
+}
+
+bool may_fail() {
+  const DeviceLock lock = lock_device();
+  return Recorder::current().trace().may_fail();
 }
 
 void change_options(bool for_thread, const std::optional<std::string>& numerics,
@@ -126,6 +136,7 @@ void reset_metrics() {
 void register_everything() {
   register_kernels_once();
   register_device();
+  register_collectives(library("c10d", Key::BackendSelect));
 }
 
 TORCH_LIBRARY(wick, api) {
@@ -134,6 +145,7 @@ TORCH_LIBRARY(wick, api) {
   api.def("sync", sync);
   api.def("flush", flush);
   api.def("check", check);
+  api.def("may_fail", may_fail);
   api.def("export_to_host", export_to_host);
   api.def("change_options", change_options);
   api.def("restore_options", pop_thread_options);

@@ -2,9 +2,11 @@
 
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/detail/PrivateUse1HooksInterface.h>
-#include <c10/core/CPUAllocator.h>
 #include <c10/core/impl/DeviceGuardImplInterface.h>
 
+#include <chrono>
+
+#include "torch/allocators.h"
 #include "torch/generators.h"
 #include "torch/registration.h"
 #include "torch/request.h"
@@ -65,12 +67,27 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
   void synchronizeStream(const c10::Stream&) const override { synchronize(); }
   void synchronizeDevice(c10::DeviceIndex) const override { synchronize(); }
 
-  void record(void**, const c10::Stream&, c10::DeviceIndex, c10::EventFlag) const override {}
+  /// An event is the time of its recording. One that is to be timed first runs the pending work.
+  void record(void** event, const c10::Stream&, c10::DeviceIndex,
+              c10::EventFlag flag) const override {
+    if (flag != c10::EventFlag::PYTORCH_DEFAULT) synchronize();
+    if (*event == nullptr) *event = new Time;
+    *static_cast<Time*>(*event) = Time::clock::now();
+  }
+  double elapsedTime(void* start, void* end, c10::DeviceIndex) const override {
+    const auto elapsed = *static_cast<Time*>(end) - *static_cast<Time*>(start);
+    return std::chrono::duration<double, std::milli>(elapsed).count();
+  }
+  void destroyEvent(void* event, c10::DeviceIndex) const noexcept override {
+    delete static_cast<Time*>(event);
+  }
   void block(void*, const c10::Stream&) const override {}
   bool queryEvent(void*) const override { return true; }
   void synchronizeEvent(void*) const override { synchronize(); }
 
  private:
+  using Time = std::chrono::steady_clock::time_point;
+
   static c10::Stream stream() { return c10::Stream(c10::Stream::DEFAULT, the_device()); }
 };
 
@@ -98,8 +115,8 @@ class Hooks final : public at::PrivateUse1HooksInterface {
     return device_generator(at::detail::createCPUGenerator());
   }
 
-  // The device can read any host memory, so pinning is a plain copy.
-  c10::Allocator* getPinnedMemoryAllocator() const override { return c10::GetCPUAllocator(); }
+  c10::Allocator* getPinnedMemoryAllocator() const override { return pinned_allocator(); }
+  bool isPinnedPtr(const void* address) const override { return is_pinned(address); }
 
   void resizePrivateUse1Bytes(const c10::Storage& storage, size_t bytes) const override {
     resize_storage(storage, static_cast<int64_t>(bytes));

@@ -4,44 +4,14 @@
 #include <ATen/ops/linear.h>
 #include <torch/library.h>
 
-#include "runtime/metrics.h"
-#include "torch/encode.h"
-#include "torch/refusals.h"
+#include "torch/between_copies.h"
 #include "torch/registration.h"
-#include "torch/request.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {
 
 using at::Tensor;
 using Bias = std::optional<Tensor>;
-
-void count_fallback(const std::string& name) {
-  const Request request(Purpose::Fallback, name);
-  const DeviceLock lock = lock_device();
-  count_call(metrics().fallbacks, name);
-}
-
-/// Runs a whole layer on the CPU, between differentiable copies. Unrolled, every new sequence
-/// length would be a new program, and the bits of oneDNN's LSTM would be out of reach.
-void run_layer_on_host(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
-  const auto arguments = static_cast<int64_t>(op.schema().arguments().size());
-  refuse_mixed_devices(op.schema(), torch::jit::last(*stack, arguments));
-  const int64_t first = count(*stack) - arguments;
-  for (auto value = stack->begin() + first; value != stack->end(); ++value) {
-    *value = map_tensors(*value, [](const Tensor& tensor) { return tensor.cpu(); });
-  }
-  const std::string name = c10::toString(op.operator_name());
-  count_fallback(name);
-  op.callBoxed(stack);
-  if (const Tensor& output = (*stack)[first].toTensor(); output.requires_grad()) {
-    output.register_hook([name](const Tensor&) { count_fallback(name); });
-  }
-  for (auto value = stack->begin() + first; value != stack->end(); ++value) {
-    *value = value->toTensor().to(the_device());
-  }
-}
 
 void check_cell(const Tensor& input, const Tensor& state, const Tensor& input_weight,
                 const Tensor& state_weight) {
@@ -81,10 +51,12 @@ Tensor gru_cell(const Tensor& x, const Tensor& state, const Tensor& input_weight
 }  // namespace
 
 void register_recurrent_layers(torch::Library& aten) {
+  // Unrolled, every new sequence length would be a new program, and the bits of oneDNN's LSTM would
+  // be out of reach.
   for (const std::string layer : {"lstm", "gru", "rnn_tanh", "rnn_relu"}) {
     for (const char* overload : {".input", ".data"}) {
       aten.impl((layer + overload).c_str(),
-                torch::CppFunction::makeFromBoxedFunction<run_layer_on_host>());
+                torch::CppFunction::makeFromBoxedFunction<run_between_copies>());
     }
   }
   aten.impl("lstm_cell", TORCH_FN(lstm_cell));

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "torch/aliases.h"
+#include "torch/allocators.h"
 #include "torch/request.h"
 #include "trace/recorder.h"
 
@@ -57,19 +58,6 @@ void expose(c10::StorageImpl* storage) {
   point_at(*storage, surrender(*link_of(*storage).core).get());
 }
 
-/// Whoever calls an allocator directly expects bytes, so its storages start out exposed.
-class DeviceAllocator final : public c10::Allocator {
- public:
-  c10::DataPtr allocate(size_t bytes) override {
-    const Memory memory = wick::allocate(static_cast<int64_t>(bytes));
-    return make_pointer(memory.get(), static_cast<int64_t>(bytes), memory);
-  }
-
-  void copy_data(void* to, const void* from, size_t bytes) const override {
-    default_copy_data(to, from, bytes);
-  }
-};
-
 int64_t bytes_needed(c10::IntArrayRef sizes, c10::IntArrayRef strides, size_t element,
                      int64_t offset) {
   return static_cast<int64_t>(at::detail::computeStorageNbytes(sizes, strides, element, offset));
@@ -77,9 +65,9 @@ int64_t bytes_needed(c10::IntArrayRef sizes, c10::IntArrayRef strides, size_t el
 
 }  // namespace
 
-c10::Allocator* device_allocator() {
-  static auto* allocator = new DeviceAllocator;
-  return allocator;
+c10::DataPtr allocate_exposed(int64_t bytes) {
+  const Memory memory = allocate(bytes);
+  return make_pointer(memory.get(), bytes, memory);
 }
 
 c10::Storage make_storage(int64_t bytes, Memory memory) {
@@ -118,16 +106,22 @@ const std::shared_ptr<Storage>& core_storage(const c10::Storage& storage) {
   return link_of(impl).core;
 }
 
+Lease lease_to_host(const c10::Storage& storage) {
+  surrender(*core_storage(storage));
+  std::weak_ptr<void>& known = link_of(*storage.unsafeGetStorageImpl()).lease;
+  Lease lease = known.lock();
+  if (!lease) known = lease = std::make_shared<char>();
+  return lease;
+}
+
 at::Tensor export_to_host(const at::Tensor& tensor) {
   check_within_storage(tensor);
   const Request request(Purpose::RawAccess);
   const DeviceLock lock = lock_device();
+  const Lease lease = lease_to_host(tensor.storage());
   Storage& core = *core_storage(tensor.storage());
-  const Memory& memory = surrender(core);
-  std::weak_ptr<void>& known = link_of(*tensor.storage().unsafeGetStorageImpl()).lease;
-  std::shared_ptr<void> lease = known.lock();
-  if (!lease) known = lease = std::make_shared<char>();
-  const Memory leased(std::make_shared<std::pair<Memory, Memory>>(memory, lease), memory.get());
+  const Memory& memory = core.memory();
+  const Memory leased(std::make_shared<std::pair<Memory, Lease>>(memory, lease), memory.get());
   return alias_tensor(alias_storage(leased, core.bytes()), tensor);
 }
 

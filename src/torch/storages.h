@@ -19,7 +19,8 @@ inline bool is_on_device(const at::Tensor& tensor) {
   return tensor.defined() && tensor.is_privateuseone();
 }
 
-c10::Allocator* device_allocator();
+/// Whoever calls an allocator directly expects bytes, so its storages start out exposed.
+c10::DataPtr allocate_exposed(int64_t bytes);
 
 /// Without memory, it gets some when it is first written.
 c10::Storage make_storage(int64_t bytes, Memory memory = {});
@@ -31,6 +32,10 @@ at::Tensor make_tensor(c10::ScalarType type, c10::IntArrayRef sizes, c10::IntArr
 /// Call it under the device lock. It ends an exposure.
 const std::shared_ptr<Storage>& core_storage(const c10::Storage& storage);
 
+/// While one lives, the host may read and write the storage's memory unseen.
+using Lease = std::shared_ptr<void>;
+/// Call it under the device lock. It runs the work that uses the storage.
+Lease lease_to_host(const c10::Storage& storage);
 /// A CPU tensor over the same bytes, which stays in step with the device's for as long as it lives.
 at::Tensor export_to_host(const at::Tensor& tensor);
 /// Whether its bytes can be read or written unseen, so that no operator on it may be deferred.

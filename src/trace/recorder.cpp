@@ -9,6 +9,7 @@
 #include "runtime/observer.h"
 #include "runtime/program_cache.h"
 #include "support/error.h"
+#include "support/gil.h"
 
 namespace wick {
 namespace {
@@ -50,7 +51,14 @@ thread_local Recorder* diverted = nullptr;
 
 }  // namespace
 
-DeviceLock lock_device() { return DeviceLock(device().mutex); }
+DeviceLock lock_device() {
+  DeviceLock lock(device().mutex, std::try_to_lock);
+  if (!lock) {
+    const GilRelease waiting;
+    lock.lock();
+  }
+  return lock;
+}
 
 void install_host(Host& host) { device().host = &host; }
 
@@ -177,6 +185,7 @@ void Recorder::run(bool is_bound, const Storage* awaited) {
   const auto is_needed = [](const Slot& slot) {
     return slot.is_written && slot.storage->is_held();
   };
+  const GilRelease running;
   std::exception_ptr error;
   try {
     if (std::any_of(trace_.slots().begin(), trace_.slots().end(), is_needed) || trace_.may_fail()) {
@@ -188,7 +197,8 @@ void Recorder::run(bool is_bound, const Storage* awaited) {
   } catch (...) {
     error = std::current_exception();
     for (const Slot& slot : trace_.slots()) {
-      if (slot.is_written && !slot.existed) slot.storage->set_failure(error);
+      // Even one that existed may now be half written.
+      if (slot.is_written) slot.storage->set_failure(error);
     }
   }
   if (!error_) error_ = error;

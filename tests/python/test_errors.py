@@ -132,6 +132,9 @@ OPTIMIZERS = {
     "fused momentum": lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, fused=True),
     "rmsprop": lambda p: torch.optim.RMSprop(p, eps=1e-2, foreach=False),
     "fused adamw": lambda p: torch.optim.AdamW(p, eps=1e-2, fused=True),
+    "adamw": lambda p: torch.optim.AdamW(p, eps=1e-2),
+    "nadam": lambda p: torch.optim.NAdam(p, eps=1e-2),
+    "adafactor": torch.optim.Adafactor,  # It reads values, and so fails within its step.
 }
 
 
@@ -156,7 +159,7 @@ def test_training_goes_on_after_a_bad_label_as_it_does_on_cpu(name, bad_step, cl
                     optimizer.zero_grad()
             except IndexError:
                 failed.append(step)
-        state = [[v for v in s.values() if v.dim() > 0] for s in optimizer.state.values()]
+        state = [list(s.values()) for s in optimizer.state.values()]
         return failed, model.state_dict(), state
 
     assert_same(train("wick"), train("cpu"))
