@@ -14,8 +14,7 @@ NUMBERS = ("one", "two", "three", "four", "five", "six")
 
 def main() -> None:
     tokenizer = AutoTokenizer.from_pretrained(MODEL)
-    # The hub's own kernels know only a fixed list of devices.
-    model: Any = AutoModelForSequenceClassification.from_pretrained(MODEL, use_kernels=False)
+    model: Any = AutoModelForSequenceClassification.from_pretrained(MODEL)
     model.to("wick").train()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     for step in range(1, 101):

@@ -2,7 +2,7 @@
 
 import torch
 
-from . import _device_module, _optimizers, _raw_access
+from . import _device_module, _distributed, _hugging_face, _optimizers, _raw_access
 from ._library import native
 
 
@@ -16,3 +16,5 @@ def register_device() -> None:
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _optimizers.install()
     _raw_access.install()
+    _distributed.install()
+    _hugging_face.install()

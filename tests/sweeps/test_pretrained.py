@@ -7,6 +7,7 @@ import skimage.data
 import torch
 import torchvision
 import transformers
+from sentence_transformers import SentenceTransformer
 from torch.utils._pytree import tree_map_only
 
 import torch_wick
@@ -60,6 +61,29 @@ def test_text_generation(settings):
     name = "distilbert/distilgpt2"
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
     assert_same_tokens(model, tokens(name, SENTENCES[0]), **settings)
+
+
+def test_sentence_transformers():
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    torch_wick.reset_metrics()
+    got, want = (
+        torch.from_numpy(SentenceTransformer(name, device=device).encode(SENTENCES))
+        for device in ("wick", "cpu")
+    )
+    assert torch_wick.metrics()["kernel_launches"] > 0
+    assert distance(got, want) < 1e-4
+
+
+def test_generation_pipeline():
+    torch_wick.reset_metrics()
+    got, want = (
+        transformers.pipeline("text-generation", "distilbert/distilgpt2", device=device)(
+            SENTENCES[0], max_new_tokens=12, do_sample=False
+        )
+        for device in ("wick", "cpu")
+    )
+    assert torch_wick.metrics()["kernel_launches"] > 0
+    assert got == want
 
 
 def test_translation():
