@@ -3,6 +3,7 @@
 #include <torch/library.h>
 
 #include <torch/csrc/distributed/c10d/Work.hpp>
+#include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
 #include "torch/aliases.h"
 #include "torch/encode.h"
@@ -143,6 +144,10 @@ void communicate(const c10::OperatorHandle& op, c10::DispatchKeySet keys, c10::S
 }  // namespace
 
 void register_collectives(torch::Library& c10d) {
+  // Without a timer for its statistics, DistributedDataParallel warns.
+  c10d::TimerRegistry()->Register(kDeviceType, [](c10::Device) {
+    return c10d::TimerRegistry()->Create(at::kCPU, c10::Device(at::kCPU));
+  });
   c10::Dispatcher& dispatcher = c10::Dispatcher::singleton();
   for (const c10::OperatorName& name :
        dispatcher.getRegistrationsForDispatchKey(Key::PrivateUse1)) {
