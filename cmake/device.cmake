@@ -33,6 +33,9 @@ set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -O0)
 file(GLOB device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp
      src/torch/diagnostics/*.cpp)
 add_library(wick SHARED ${device_sources} ${generated_sources} ${generated}/stamp)
+# A release build of PyTorch does not set the flag that its header would check here.
+set_source_files_properties(src/torch/diagnostics/dispatch_log.cpp
+                            PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 target_include_directories(wick PRIVATE ${generated})
 set_source_files_properties(src/torch/wick.cpp PROPERTIES
                             INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)

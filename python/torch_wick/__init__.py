@@ -4,17 +4,24 @@ from wick_backend._library import cmake_prefix_path
 from wick_backend._options import options, set_options
 
 from . import _registration
+from ._dispatch_log import trace_dispatch
+from ._explain import explain
 from ._profile import profile
 from ._runtime import metrics, reset_metrics, sync
+from ._verify import VerificationError, verify
 
 __all__ = [
+    "VerificationError",
     "cmake_prefix_path",
+    "explain",
     "metrics",
     "options",
     "profile",
     "reset_metrics",
     "set_options",
     "sync",
+    "trace_dispatch",
+    "verify",
 ]
 
 _registration.register_device()

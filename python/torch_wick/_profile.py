@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from ._layout import Paragraph, Report, Row, Section, Table, amount, duration
 from ._library import native
+from ._runtime import watching
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ def _slowest_first(row: KernelTime | OperatorTime) -> float:
 
 
 @dataclass(repr=False)
-class Profile:
+class Profile(Report):
     """The lists are filled when the block ends, with the slowest first."""
 
     kernels: list[KernelTime] = field(default_factory=list)
@@ -53,30 +55,50 @@ class Profile:
     def seconds(self) -> float:
         return sum(kernel.seconds for kernel in self.kernels)
 
-    def table(self, rows: int = 30) -> str:
-        lines = [f"{'ms':>9} {'share':>6} {'calls':>6} {'GFLOP/s':>8} {'GB/s':>6}  kernel"]
-        lines += [
-            f"{k.seconds * 1e3:9.3f} {k.seconds / (self.seconds or 1):6.1%} {k.calls:6} "
-            f"{k.gflops:8.0f} {k.gigabytes_per_second:6.1f}  {k.name} {k.extents}"
-            for k in self.kernels[:rows]
-        ]
-        lines.append(f"{self.seconds * 1e3:9.3f} in all {len(self.kernels)} kernels")
-        return "\n".join(lines)
+    def _sections(self, rows: int) -> list[Section]:
+        total = self.seconds + sum(each.seconds for each in self.pytorch_kernels)
 
-    def __repr__(self) -> str:
-        return self.table()
+        def times(each: KernelTime | OperatorTime) -> list[str]:
+            return [
+                f"{each.seconds * 1e3:.3f}",
+                f"{each.seconds / (total or 1):.1%}",
+                f"{each.calls}",
+            ]
+
+        def kernel_row(each: KernelTime) -> Row:
+            rates = [
+                f"{each.gflops:.0f}" if each.operations else "",
+                f"{each.gigabytes_per_second:.1f}",
+            ]
+            return Row([*times(each), *rates, f"{each.name} {each.extents}"])
+
+        headings = ["ms", "share", "calls"]
+        generated = Table(
+            f"Generated code: {duration(self.seconds)} in {amount(len(self.kernels), 'kernel')}",
+            [*headings, "GFLOP/s", "GB/s", "kernel"],
+            [kernel_row(each) for each in self.kernels],
+            rows,
+        )
+        others = Table(
+            f"PyTorch's kernels: {duration(total - self.seconds)}",
+            [*headings, "operator"],
+            [Row([*times(each), each.name]) for each in self.pytorch_kernels],
+            rows,
+        )
+        return [each for each in (generated, others) if each.rows] or [Paragraph("No kernel ran.")]
+
+    def _fill(self) -> None:
+        kernels, operators = native.stop_profile()
+        self.kernels = sorted((KernelTime(*row) for row in kernels), key=_slowest_first)
+        self.pytorch_kernels = sorted((OperatorTime(*row) for row in operators), key=_slowest_first)
+
+    def table(self, rows: int = 30) -> str:
+        return self.text(rows)
 
 
 @contextmanager
 def profile() -> Iterator[Profile]:
     """Time the kernels of the work that is recorded within the block, on any thread."""
     report = Profile()
-    native.sync()
-    native.start_profile()
-    try:
+    with watching(native.start_profile, report._fill):
         yield report
-        native.sync()
-    finally:
-        kernels, operators = native.stop_profile()
-        report.kernels = sorted((KernelTime(*row) for row in kernels), key=_slowest_first)
-        report.pytorch_kernels = sorted((OperatorTime(*r) for r in operators), key=_slowest_first)

@@ -1,5 +1,7 @@
 """Running pending work, and counting what ran."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ._library import native
@@ -8,6 +10,18 @@ from ._library import native
 def sync() -> None:
     """Run everything that is pending, on all threads. Only timing code needs this."""
     native.sync()
+
+
+@contextmanager
+def watching(start: Callable[[], object], stop: Callable[[], object]) -> Iterator[None]:
+    """Has a tool on for exactly the work that the block records."""
+    native.sync()
+    start()
+    try:
+        yield
+        native.sync()
+    finally:
+        stop()
 
 
 def metrics() -> dict[str, Any]:

@@ -32,3 +32,8 @@ torch.ops.load_library(str(_library))
 
 native = torch.ops.wick
 cmake_prefix_path = str(_library.parent / "share" / "cmake")
+
+# Reports name the innermost line that is outside these.
+_here = Path(__file__).parent
+_folders = (Path(torch.__file__).parent, _here, _here.with_name("torch_wick"))
+native.skip_frames_in([f"{folder}/" for folder in _folders])

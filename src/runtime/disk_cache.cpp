@@ -63,6 +63,29 @@ bool write_and_close(int file, std::string_view bytes) {
   return close(file) == 0 && bytes.empty();
 }
 
+struct Entry {
+  std::pair<int64_t, int64_t> last_used;
+  int64_t space;
+  std::string name;
+};
+
+std::vector<Entry> entries_in(int folder) {
+  DIR* listing = fdopendir(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (listing == nullptr) return {};
+  std::vector<Entry> entries;
+  while (const dirent* file = readdir(listing)) {
+    struct stat status {};
+    if (std::string_view(file->d_name).ends_with(kSuffix) &&
+        fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
+      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
+                         space_for(status.st_size),
+                         file->d_name});
+    }
+  }
+  closedir(listing);
+  return entries;
+}
+
 std::string environment(const char* variable) {
   const char* value = std::getenv(variable);
   return value != nullptr ? value : "";
@@ -115,7 +138,7 @@ void DiskCache::store(std::string_view key, std::string_view contents) {
   const int64_t space = space_for(static_cast<int64_t>(entry.size()));
   if ((room_ -= space) < 0) {
     room_ = most_bytes_ / kTrimmedParts - space;
-    trim();
+    trim(most_bytes_ - most_bytes_ / kTrimmedParts);
   }
   // Readers see the whole entry or none. After a crash the digest does the work of an fsync.
   const std::string draft = text("draft-", getpid(), '-', std::random_device()(), kSuffix);
@@ -131,30 +154,21 @@ void DiskCache::store(std::string_view key, std::string_view contents) {
   unlinkat(folder_, draft.c_str(), 0);
 }
 
-void DiskCache::trim() const {
-  struct Entry {
-    std::pair<int64_t, int64_t> last_used;
-    int64_t space;
-    std::string name;
-  };
-  DIR* listing = fdopendir(openat(folder_, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  if (listing == nullptr) return;
-  std::vector<Entry> entries;
-  while (const dirent* file = readdir(listing)) {
-    struct stat status {};
-    if (std::string_view(file->d_name).ends_with(kSuffix) &&
-        fstatat(folder_, file->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0) {
-      entries.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec},
-                         space_for(status.st_size),
-                         file->d_name});
-    }
+DiskCache::Usage DiskCache::usage() const {
+  Usage usage;
+  for (const Entry& entry : entries_in(folder_)) {
+    ++usage.entries;
+    usage.bytes += entry.space;
   }
-  closedir(listing);
+  return usage;
+}
+
+void DiskCache::trim(int64_t room) const {
+  std::vector<Entry> entries = entries_in(folder_);
   std::sort(entries.begin(), entries.end(),
             [](const Entry& a, const Entry& b) { return a.last_used > b.last_used; });
-  int64_t room = most_bytes_ - most_bytes_ / kTrimmedParts;
   for (const Entry& entry : entries) {
-    if ((room -= entry.space) < 0) unlinkat(folder_, entry.name.c_str(), 0);
+    if ((room -= std::max(entry.space, kBlockBytes)) < 0) unlinkat(folder_, entry.name.c_str(), 0);
   }
 }
 

@@ -23,8 +23,18 @@ class DiskCache {
   std::optional<std::string> find(std::string_view key) const;
   void store(std::string_view key, std::string_view contents);
 
+  struct Usage {
+    int64_t entries = 0;
+    int64_t bytes = 0;
+  };
+
+  bool is_open() const { return folder_ >= 0; }
+  Usage usage() const;
+  /// Removes every entry, and no other file.
+  void clear() const { trim(0); }
+
  private:
-  void trim() const;
+  void trim(int64_t room) const;
   void give_up(std::string_view reason);
 
   std::string path_;

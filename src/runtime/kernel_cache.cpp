@@ -2,8 +2,10 @@
 
 #include <atomic>
 
+#include "jit/perf_map.h"
 #include "runtime/disk_cache.h"
 #include "runtime/metrics.h"
+#include "runtime/profile.h"
 #include "support/lru.h"
 
 namespace wick {
@@ -38,13 +40,19 @@ std::string disk_key(const Words& key) {
 
 void keep_kernels_on_disk() { uses_disk = true; }
 
-std::shared_ptr<const CompiledKernel> KernelBatch::request(kernels::Launch& launch) {
-  if (const auto* known = cache().find(launch.key)) return *known;
+std::shared_ptr<const CompiledKernel> KernelBatch::request(kernels::Launch& launch,
+                                                           const Step& step) {
+  // Other operators may share the code, so `perf` gets a copy of it for each name.
+  const std::string name = jit::is_under_perf() ? kernel_name(origins_of(step)) : "";
+  Words named_key;
+  if (!name.empty()) append_list(named_key, name);
+  const Words& key = name.empty() ? launch.key : named_key = joined(named_key, launch.key);
+  if (const auto* known = cache().find(key)) return *known;
   static int64_t last_serial = 0;
-  Missing& missing = missing_[launch.key];
+  Missing& missing = missing_[key];
   if (!missing.kernel)
     missing = {std::make_shared<CompiledKernel>(CompiledKernel{{}, ++last_serial}),
-               std::move(launch.generate)};
+               std::move(launch.generate), launch.key, name};
   return missing.kernel;
 }
 
@@ -67,8 +75,11 @@ void KernelBatch::compile(Host& host) {
   host.run_team([&](int, int) {
     for (size_t i = next++; i < queue.size(); i = next++) {
       try {
-        const auto& [key, missing] = *queue[i];
-        missing.kernel->code = jit::load(object_for(key, missing));
+        const Missing& missing = queue[i]->second;
+        const std::string object = object_for(missing.key, missing);
+        missing.kernel->code = jit::load(object);
+        if (!missing.name_for_perf.empty())
+          jit::name_for_perf(missing.kernel->code, object, missing.name_for_perf);
       } catch (...) {
         errors[i] = std::current_exception();
       }

@@ -23,13 +23,15 @@ void keep_kernels_on_disk();
 class KernelBatch {
  public:
   /// The code is there once `compile` has returned.
-  std::shared_ptr<const CompiledKernel> request(kernels::Launch& launch);
+  std::shared_ptr<const CompiledKernel> request(kernels::Launch& launch, const Step& step);
   void compile(Host& host);
 
  private:
   struct Missing {
     std::shared_ptr<CompiledKernel> kernel;
     std::function<loops::Kernel()> generate;
+    Words key;
+    std::string name_for_perf;
   };
 
   std::unordered_map<Words, Missing, WordsHash> missing_;

@@ -157,7 +157,8 @@ std::string kernel_name(const std::vector<std::string_view>& origins) {
     origin = origin.substr(0, origin.find('.'));
     while (origin.starts_with('_')) origin.remove_prefix(1);
     while (origin.ends_with('_')) origin.remove_suffix(1);
-    words.push_back(origin);
+    if (origin.starts_with("native_")) origin.remove_prefix(origin.find('_') + 1);
+    if (std::find(words.begin(), words.end(), origin) == words.end()) words.push_back(origin);
   }
   return words.empty() ? "copy" : join(words, "_");
 }

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "torch/diagnostics/profile.h"
+#include "torch/diagnostics/recompiles.h"
 #include "torch/diagnostics/watcher.h"
 
 namespace wick::bridge {
@@ -10,6 +11,13 @@ namespace {
 
 class Diagnostics final : public Observer {
  public:
+  void note(const Compilation& compilation) override {
+    if (is_in_watcher()) return;
+    if (!compilation.is_new_program) return announce(compilation, nullptr);
+    const Change change = note_new_program(compilation);
+    announce(compilation, &change);
+  }
+
   KernelObserver* kernel_observer() override { return is_in_watcher() ? nullptr : kernel_timer(); }
 
   std::exception_ptr watch(const Trace& trace, bool is_bound, const Run& run) override {

@@ -5,7 +5,6 @@
 
 #include "runtime/profile.h"
 #include "torch/diagnostics/watcher.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {
@@ -15,7 +14,7 @@ struct Profiler final : Watcher {
     if (visit.purpose != Purpose::LibraryCall && !visit.runs_at_once()) return;
     auto& [calls, seconds] = pytorch_kernels[std::string(visit.op)];
     ++calls;
-    seconds += seconds_since(visit.start) - visit.waited_seconds;
+    seconds += visit.own_seconds();
   }
 
   Profile profile;
@@ -54,17 +53,10 @@ using KernelRow =
 /// Name, calls and seconds.
 using OperatorRow = std::tuple<std::string, int64_t, double>;
 
-void start_profile() {
-  const DeviceLock lock = lock_device();
-  TORCH_CHECK(profiler == nullptr, "wick: a profile is being taken already");
-  attach(*(profiler = new Profiler));
-}
+void start_profile() { switch_on(profiler, "profile"); }
 
 std::tuple<std::vector<KernelRow>, std::vector<OperatorRow>> stop_profile() {
-  const DeviceLock lock = lock_device();
-  const std::unique_ptr<Profiler> stopped(std::exchange(profiler, nullptr));
-  TORCH_CHECK(stopped != nullptr, "wick: no profile is being taken");
-  detach(*stopped);
+  const std::unique_ptr<Profiler> stopped = switch_off(profiler, "profile");
   std::vector<KernelRow> kernels;
   for (const auto& [key, totals] : stopped->profile.kernels()) {
     kernels.emplace_back(key.first, key.second,

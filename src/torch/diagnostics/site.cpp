@@ -34,7 +34,13 @@ std::vector<SourceLine> source_lines(const std::vector<Site>& sites) {
   for (const Site& site : sites) {
     if (site) known.push_back(site.get());
   }
-  const torch::SymbolizedTracebacks stacks = torch::symbolize(known);
+  torch::SymbolizedTracebacks stacks;
+  try {
+    stacks = torch::symbolize(known);
+  } catch (const std::exception&) {
+    // It runs Python, which can be interrupted, and is called from a destructor.
+    return std::vector<SourceLine>(sites.size());
+  }
   auto stack = stacks.tracebacks.begin();
   std::vector<SourceLine> lines;
   for (const Site& site : sites) {

@@ -84,6 +84,20 @@ bool Visit::is_fallback() const {
          (purpose == Purpose::Fallback || (purpose == Purpose::Draw && executions > 0));
 }
 
+std::string Visit::reason() const {
+  if (purpose == Purpose::LibraryCall) return reason_for_library_call(*instruction);
+  if (purpose == Purpose::Draw) return "random numbers";
+  if (current_options().compile == CompileMode::Never) return "compile=\"never\"";
+  const bool is_in_table = outer != nullptr && outer->purpose == Purpose::Record;
+  return is_in_table ? "not recorded with these operands" : "never recorded";
+}
+
+std::string reason_for_library_call(const Instruction& instruction) {
+  if (instruction.op->lowering == nullptr) return "never generated";
+  return current_options().numerics == Numerics::Exact ? "exact numerics"
+                                                       : "not generated for these operands";
+}
+
 Visit* Request::begin(Purpose purpose, std::string_view op, const Instruction* instruction) {
   if (in_watcher) return nullptr;
   Site site;
@@ -152,6 +166,10 @@ std::exception_ptr watch_execution(const Trace& trace, bool is_bound, const Obse
     visit->waited_seconds += seconds_since(arrival);
   }
   return error;
+}
+
+void announce(const Compilation& compilation, const Change* change) {
+  tell_watchers([&](Watcher& watcher) { watcher.compiled(compilation, change); });
 }
 
 bool is_in_watcher() { return in_watcher; }

@@ -2,9 +2,16 @@
 #pragma once
 
 #include <chrono>
+#include <utility>
 
+#include "support/error.h"
 #include "torch/diagnostics/site.h"
 #include "torch/request.h"
+#include "trace/recorder.h"
+
+namespace wick {
+struct Change;
+}
 
 namespace wick::bridge {
 
@@ -34,7 +41,12 @@ struct Visit {
   bool runs_at_once() const { return purpose == Purpose::Fallback || purpose == Purpose::Draw; }
   /// As `metrics()` counts it. Whatever else runs on PyTorch's kernel is a library call.
   bool is_fallback() const;
+  /// Why it runs on PyTorch's kernel.
+  std::string reason() const;
+  double own_seconds() const { return seconds_since(start) - waited_seconds; }
 };
+
+std::string reason_for_library_call(const Instruction& instruction);
 
 /// One run of a trace.
 struct Execution {
@@ -61,6 +73,8 @@ class Watcher {
   virtual void will_run(const Execution&) {}
   /// Returns an error for the user, if it has one.
   virtual std::exception_ptr has_run(const Execution&) { return nullptr; }
+  /// `change` is null if the program was known, and only its plan is new.
+  virtual void compiled(const Compilation&, const Change* /*change*/) {}
 };
 
 // Call these under the device lock.
@@ -74,10 +88,28 @@ Site site_of(const Trace& trace, int position);
 
 /// Wraps an execution for the watchers.
 std::exception_ptr watch_execution(const Trace& trace, bool is_bound, const Observer::Run& run);
+void announce(const Compilation& compilation, const Change* change);
 /// Whether a watcher is being called. What it runs itself is not the user's work.
 bool is_in_watcher();
 
 /// Calls `task` when this thread's outermost Request ends, outside the device lock.
 void after_request(std::function<void()> task);
+
+/// Makes the watcher behind one of the package's context managers. `active` holds it meanwhile.
+template <typename Tool, typename... Arguments>
+void switch_on(Tool*& active, const char* name, const Arguments&... arguments) {
+  const DeviceLock lock = lock_device();
+  if (active != nullptr) fail(name, "() is in use already, and cannot be nested");
+  active = new Tool(arguments...);
+  attach(*active);
+}
+
+template <typename Tool>
+std::unique_ptr<Tool> switch_off(Tool*& active, const char* name) {
+  const DeviceLock lock = lock_device();
+  if (active == nullptr) fail(name, "() is not in use");
+  detach(*active);
+  return std::unique_ptr<Tool>(std::exchange(active, nullptr));
+}
 
 }  // namespace wick::bridge

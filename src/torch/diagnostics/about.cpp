@@ -1,0 +1,36 @@
+// What `python -m torch_wick` calls.
+
+#include <torch/library.h>
+
+#include "jit/about.h"
+#include "runtime/disk_cache.h"
+#include "support/target.h"
+
+namespace wick::bridge {
+namespace {
+
+/// LLVM's version, the instruction set, its vectors' bytes, its registers, and the bytes of L2.
+std::tuple<std::string, std::string, int64_t, int64_t, int64_t> describe_machine() {
+  const Target& target = host_target();
+  return {std::string(jit::llvm_version()), std::string(target.isa), target.vector_bytes,
+          target.vector_registers, target.l2_bytes};
+}
+
+/// The folder, whether it can be used, its kernels and their bytes.
+std::tuple<std::string, bool, int64_t, int64_t> describe_cache() {
+  const DiskCache cache(user_cache_folder(), 0);
+  const DiskCache::Usage usage = cache.usage();
+  return {user_cache_folder(), cache.is_open(), usage.entries, usage.bytes};
+}
+
+void clear_cache() { DiskCache(user_cache_folder(), 0).clear(); }
+
+}  // namespace
+
+TORCH_LIBRARY_FRAGMENT(wick, api) {
+  api.def("describe_machine", describe_machine);
+  api.def("describe_cache", describe_cache);
+  api.def("clear_cache", clear_cache);
+}
+
+}  // namespace wick::bridge

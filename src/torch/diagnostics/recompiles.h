@@ -1,0 +1,12 @@
+// Notices a program that is compiled again and again, and warns of it.
+#pragma once
+
+#include "diagnostics/history.h"
+#include "runtime/observer.h"
+
+namespace wick::bridge {
+
+/// Adds a new program to the process's history. Call it under the device lock.
+Change note_new_program(const Compilation& compilation);
+
+}  // namespace wick::bridge
