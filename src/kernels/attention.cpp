@@ -35,8 +35,8 @@ struct Shaping {
   DType dtype;
   bool is_gradient;
   int64_t flags;
-  int mask;  // Its place among the operands, or -1.
-  int feature_unroll;
+  int mask;                // Its place among the operands, or -1.
+  bool has_whole_vectors;  // Of features.
 
   bool is_causal() const { return (flags & kCausal) != 0; }
   int64_t block_keys() const {
@@ -104,6 +104,10 @@ class Generator {
   Reg next() { return builder_.argument(arguments_++); }
   Reg number(double value) { return builder_.constant(Literal::real(shaping_.dtype, value)); }
 
+  Reg features_from(Reg feature) const {
+    return shaping_.has_whole_vectors ? Reg() : tail_mask(features_ - feature, lanes_);
+  }
+
   Matrix take(Reg rows, int width = 0) {
     const Reg stride = builder_.index(width != 0 ? width : width_);
     return {std::exchange(free_, builder_.advance(free_, (rows + kSpareRows) * stride)), stride};
@@ -157,7 +161,7 @@ class Generator {
         // Lanes past the last query hold that query again, but are written first.
         for (int i = lanes_ - 1; i >= 0; --i) {
           builder_.store(target.at(minimum(shift + i, panel.count - 1), feature), square[i],
-                         tail_mask(features_ - feature, lanes_));
+                         features_from(feature));
         }
       });
     });
@@ -180,7 +184,7 @@ class Generator {
   /// Each key's, or value's, product with each column of `right`.
   void by_key(Matrix left, Reg keys, Matrix right, Matrix target) {
     TileShape shape = shaping_.by_query;
-    shape.unroll = shaping_.feature_unroll;
+    if (shaping_.has_whole_vectors) shape.unroll = std::min(lanes_, 4);
     multiply(shape, left, builder_.index(1), keys, features_, right.start, target);
   }
 
@@ -370,13 +374,13 @@ class Generator {
         [&](Reg, const Regs& at) {
           const Reg row =
               ((at[0] * batch_ + head[0]) * keys_ + at[1]) * stride + head[1] * features_;
-          for (int64_t shift = 0; shift < width; shift += lanes_) {
-            const Reg column = at[2] * width + shift;
-            const Reg source =
-                builder_.advance(sums.row((at[0] * panels + at[2]) * height + at[1]), shift);
+          const Reg source = sums.row((at[0] * panels + at[2]) * height + at[1]);
+          const Reg first = at[2] * width;
+          builder_.loop(first, minimum(first + width, features_), lanes_, [&](Reg column) {
             builder_.store(builder_.advance(result_, query_elements() + row + column),
-                           builder_.reload(source, lanes_), tail_mask(features_ - column, lanes_));
-          }
+                           builder_.reload(builder_.advance(source, column - first), lanes_),
+                           features_from(column));
+          });
         });
   }
 
@@ -430,7 +434,7 @@ Launch plan_attention(const Routine& attention, const Words& replay, const Machi
       is_gradient,
       attention.immediate,
       count(ranks) > mask ? mask : -1,
-      features % 4 == 0 ? 4 : 1};
+      features % lanes == 0};
   const int64_t width = shaping.by_query.width();
   const int64_t feature_width = shaping.by_feature.width();
   int64_t workspace = 3 * (features + shaping.block_keys() + 2 * kSpareRows) * width;
@@ -442,14 +446,14 @@ Launch plan_attention(const Routine& attention, const Words& replay, const Machi
 
   Launch launch{.key = joined(joined(shaping.by_query.key(), shaping.by_feature.key()),
                               {static_cast<int64_t>(shaping.dtype), shaping.is_gradient,
-                               shaping.flags, shaping.mask, shaping.feature_unroll}),
+                               shaping.flags, shaping.mask, shaping.has_whole_vectors}),
                 .generate = [shaping, ranks] { return Generator(shaping, ranks).generate(); },
                 .arguments = std::move(arguments),
                 .tasks = is_gradient ? heads : heads * group * ceil_div(queries, width),
                 .workspace_bytes = workspace * size_of(attention.dtype)};
   launch.operations = (is_gradient ? 10.0 : 4.0) * static_cast<double>(heads * group * queries) *
                       static_cast<double>(keys * features);
-  launch.is_parallel = launch.operations / (4 * shaping.by_query.lanes) >= kParallelCycles;
+  launch.cycles = launch.operations / (4 * lanes);
   return launch;
 }
 

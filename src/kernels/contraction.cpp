@@ -10,6 +10,8 @@
 // each of those panels. A right operand that is not packed yet is packed there.
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 #include "kernels/conversions.h"
 #include "kernels/epilogue.h"
@@ -32,6 +34,8 @@ constexpr int64_t kWidestSpan = 192;
 constexpr int64_t kLongestStageBytes = 3072;
 // A left operand that is read across its rows takes a cache line for each step.
 constexpr int64_t kLongestStridedStage = 256;
+// Each slice of a block fetches its panels again, and packs them again unless they are packed.
+constexpr int64_t kFewestSliceTiles = 4;
 // About what memory delivers during its own latency.
 constexpr int64_t kStreamingDistance = 4096;
 
@@ -87,44 +91,35 @@ class Generator {
     if (shaping.runs_are_contiguous) step_ = builder_.index(1);
   }
 
-  // A task multiplies one block of rows by one group of panels.
+  // A task multiplies one block of rows by one span of panels.
   loops::Kernel generate() && {
     const Reg rows = operands_.next();
     const Reg runs = operands_.next();
     const Reg whole_run = operands_.next();
     const Reg run_length = operands_.next();
     const Reg runs_per_stage = operands_.next();
-    const Reg span_panels = operands_.next();
     const Regs batches = part(operands_.extents(), 0, shaping_.batch_rank);
     for_each_task(builder_, operands_, batches, rows, shape_.rows, [&](const Task& task) {
       list_rows(task);
-      if (!shaping_.has_stages) list_runs(zero_, runs);
-      const Reg spans = (task.end_panel - task.first_panel + span_panels - 1) / span_panels;
-      builder_.loop(zero_, spans, 1, [&](Reg number) {
-        const Reg first_panel = task.first_panel + number * span_panels;
-        const Span span{first_panel, minimum(task.end_panel - first_panel, span_panels)};
-        if (!shaping_.has_stages) return multiply_block(task, span, {zero_, runs, run_length});
-        builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
-                      [&](Reg stage_number, const Regs& start) {
-                        const Reg first = stage_number * runs_per_stage;
-                        const Reg end = minimum(first + runs_per_stage, runs);
-                        const Stage stage{start[0], end - first,
-                                          minimum(run_length, whole_run - start[0] % whole_run)};
-                        list_runs(first, end);
-                        multiply_block(task, span, stage);
-                        return Regs{stage.start + stage.depth()};
-                      });
-      });
+      if (!shaping_.has_stages) {
+        list_runs(zero_, runs);
+        return multiply_block(task, {zero_, runs, run_length});
+      }
+      builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
+                    [&](Reg number, const Regs& start) {
+                      const Reg first = number * runs_per_stage;
+                      const Reg end = minimum(first + runs_per_stage, runs);
+                      const Stage stage{start[0], end - first,
+                                        minimum(run_length, whole_run - start[0] % whole_run)};
+                      list_runs(first, end);
+                      multiply_block(task, stage);
+                      return Regs{stage.start + stage.depth()};
+                    });
     });
     return std::move(builder_).finish();
   }
 
  private:
-  struct Span {
-    Reg first_panel;
-    Reg panels;
-  };
-
   struct Stage {
     Reg start;  // In the whole sum.
     Reg runs;
@@ -171,27 +166,27 @@ class Generator {
   }
 
   /// A stage of the span's panel number `panel`.
-  Reg packed(const Task& task, const Span& span, const Stage& stage, Reg panel) {
+  Reg packed(const Task& task, const Stage& stage, Reg panel) {
     if (shaping_.packing == Packing::Done) {
       return builder_.advance(right_of(task),
-                              ((span.first_panel + panel) * depth_ + stage.start) * shape_.width());
+                              ((task.first_panel + panel) * depth_ + stage.start) * shape_.width());
     }
     const Reg start = builder_.advance(builder_.workspace(dtype_), shaping_.sums_length());
     return builder_.advance(start, panel * ((stage.depth() + shape_.lanes) * shape_.width()));
   }
 
-  void pack(const Task& task, const Span& span, const Stage& stage) {
+  void pack(const Task& task, const Stage& stage) {
     const int lanes = shape_.lanes;
     const Reg source = builder_.advance(right_of(task), stage.start * right_strides_[0]);
     const Reg columns = operands_.extents().back();
     const auto put = [&](Reg panel, Reg k, Reg shift, int64_t down, Reg values) {
-      const Reg row = builder_.advance(packed(task, span, stage, panel), k * shape_.width());
+      const Reg row = builder_.advance(packed(task, stage, panel), k * shape_.width());
       builder_.store(builder_.advance(builder_.advance(row, shift), down * shape_.width()),
                      convert(values, dtype_));
     };
-    const auto column_of = [&](Reg panel) { return (span.first_panel + panel) * shape_.width(); };
+    const auto column_of = [&](Reg panel) { return (task.first_panel + panel) * shape_.width(); };
     if (shaping_.packing == Packing::Columns) {
-      return builder_.loop(zero_, span.panels, 1, [&](Reg panel) {
+      return builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
         builder_.loop(zero_, builder_.index(shape_.width()), lanes, [&](Reg shift) {
           builder_.loop(zero_, stage.depth(), lanes, [&](Reg k) {
             const Regs rows =
@@ -203,7 +198,7 @@ class Generator {
       });
     }
     builder_.loop(zero_, stage.depth(), 1, [&](Reg k) {
-      builder_.loop(zero_, span.panels, 1, [&](Reg panel) {
+      builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
         for (int64_t shift = 0; shift < shape_.width(); shift += lanes) {
           const Reg column = column_of(panel) + shift;
           const Reg across =
@@ -221,16 +216,15 @@ class Generator {
   }
 
   /// What this panel's place in the cache takes next: its next stage, or the next span's panel.
-  Lookahead lookahead(const Task& task, const Span& span, const Stage& stage, Reg panel, Reg tile,
-                      Reg tiles) {
+  Lookahead lookahead(const Task& task, const Stage& stage, Reg panel, Reg tile, Reg tiles) {
     if (shape_.prefetches == 0) return {};
-    const Reg present = packed(task, span, stage, panel);
+    const Reg present = packed(task, stage, panel);
     if (shaping_.streams) {
       return {builder_.advance(present, kStreamingDistance / size_of(present.dtype())),
               builder_.index(int64_t{shape_.unroll} * shape_.width())};
     }
-    const Reg has_successor = span.first_panel + span.panels + panel < task.end_panel;
-    Reg rows_on = where(has_successor, span.panels * depth_ - stage.start, 0);
+    const Reg has_successor = task.end_panel + panel < task.end_of_group;
+    Reg rows_on = where(has_successor, task.panels() * depth_ - stage.start, 0);
     if (shaping_.has_stages) rows_on = where(is_last(stage), rows_on, stage.depth());
     return tile_.share_of(builder_.advance(present, rows_on * shape_.width()), stage.depth(), tile,
                           tiles);
@@ -238,14 +232,13 @@ class Generator {
 
   Reg is_last(const Stage& stage) const { return stage.start + stage.depth() >= depth_; }
 
-  void multiply_block(const Task& task, const Span& span, const Stage& stage) {
-    if (shaping_.packing != Packing::Done) pack(task, span, stage);
+  void multiply_block(const Task& task, const Stage& stage) {
+    if (shaping_.packing != Packing::Done) pack(task, stage);
     const Reg block_rows = task.end_row - task.first_row;
     const Reg tiles = (block_rows + (shape_.rows - 1)) / shape_.rows;
-    const Reg first_column = span.first_panel * shape_.width();
-    const Reg end_column =
-        minimum(first_column + span.panels * shape_.width(), operands_.extents().back());
-    const Reg rows_per_panel = (prefetched_rows_ + span.panels - 1) / span.panels;
+    const Reg first_column = task.first_panel * shape_.width();
+    const Reg end_column = minimum(task.end_panel * shape_.width(), operands_.extents().back());
+    const Reg rows_per_panel = (prefetched_rows_ + task.panels() - 1) / task.panels();
     const Reg stride = builder_.index(shaping_.sums_stride());
     builder_.loop(zero_, tiles, 1, [&](Reg tile) {
       const Reg first = tile * shape_.rows;
@@ -256,14 +249,14 @@ class Generator {
         sums = builder_.advance(sums, first * stride);
       }
       const Regs left = rows_of_tile(first, block_rows);
-      builder_.loop(zero_, span.panels, 1, [&](Reg panel) {
+      builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
         const Reg fetched = first + panel * rows_per_panel;
         builder_.loop(fetched, minimum(fetched + rows_per_panel, end), 1, [&](Reg row) {
           epilogue_.prefetch(coordinates_of(task, row), first_column, end_column);
         });
         const Reg shift = panel * shape_.width();
-        RegisterTile::State state = tile_.start(packed(task, span, stage, panel),
-                                                lookahead(task, span, stage, panel, tile, tiles));
+        RegisterTile::State state =
+            tile_.start(packed(task, stage, panel), lookahead(task, stage, panel, tile, tiles));
         if (shaping_.has_stages)
           tile_.resume(state, builder_.advance(sums, shift), stride, stage.start > 0);
         tile_.save(multiply_tile(state, left, first_column + shift, stage),
@@ -331,6 +324,13 @@ Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest, int unroll) {
           ceil_div(runs, ceil_div(runs, std::min(longest / run_length, kMostStageRuns)))};
 }
 
+/// About as many as `fit`, and if it can be, whole steps for the epilogue.
+int64_t panels_in_span(const TileShape& tile, double fit) {
+  const int64_t step = 4 / std::gcd(4, tile.vectors);
+  const int64_t panels = std::lround(fit / static_cast<double>(step)) * step;
+  return std::clamp<int64_t>(panels, 1, kWidestSpan / tile.width());
+}
+
 Packing packing_for(const Words& right_strides) {
   return right_strides[1] == 1   ? Packing::Rows
          : right_strides[0] == 1 ? Packing::Columns
@@ -383,11 +383,12 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
   shaping.run_rank = count(runs);
   shaping.has_stages = stages.runs_per_stage < volume(runs);
   const int64_t stage_depth = stages.runs_per_stage * stages.run_length;
-  int64_t span_panels =
-      std::clamp<int64_t>(span_bytes / (stage_depth * panel_row_bytes), 1, kWidestSpan / width);
-  // Whole steps for the epilogue. A stream's stages follow each other only within one panel.
-  if (span_panels > 2) span_panels -= span_panels % 2;
-  if (shaping.streams && shaping.has_stages) span_panels = 1;
+  // A stream's stages follow each other only within one panel.
+  const int64_t span_panels =
+      shaping.streams && shaping.has_stages
+          ? 1
+          : panels_in_span(tile, static_cast<double>(span_bytes) /
+                                     static_cast<double>(stage_depth * panel_row_bytes));
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, span_panels * width, tile.lanes);
 
   const int64_t panels = ceil_div<int64_t>(columns.extent, width);
@@ -405,20 +406,21 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
                                 (static_cast<double>(depth) / 2 + formula_cost(nest.terms)),
                  .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
                                kBytesPerCycle,
-                 .panel_bytes = depth * panel_row_bytes},
+                 .panel_bytes = depth * panel_row_bytes,
+                 .span_panels = span_panels,
+                 .fewest_slice_tiles = is_packed ? kFewestSliceTiles : 4 * kFewestSliceTiles},
                 machine);
 
   const AxisList axes = joined(joined(batch, rows), {columns});
-  Launch launch{.arguments = bind_operands(nest, axes, replay),
-                .tasks = split.tasks,
-                .is_parallel = split.is_parallel};
+  Launch launch{
+      .arguments = bind_operands(nest, axes, replay), .tasks = split.tasks, .cycles = split.cycles};
   for (const Axis& axis : runs) launch.arguments.push_back(axis.extent);
   for (const Axis& axis : runs) launch.arguments.push_back(axis.strides[0]);
   const bool results_are_far = volume(axes) * size_of(dtype) > span_bytes;
-  launch.arguments.insert(launch.arguments.end(),
-                          {run.strides[0], right_strides[0], right_strides[1], depth,
-                           results_are_far ? tile.rows : 0, volume(rows), volume(runs), run.extent,
-                           stages.run_length, stages.runs_per_stage, span_panels});
+  launch.arguments.insert(
+      launch.arguments.end(),
+      {run.strides[0], right_strides[0], right_strides[1], depth, results_are_far ? tile.rows : 0,
+       volume(rows), volume(runs), run.extent, stages.run_length, stages.runs_per_stage});
   launch.arguments = joined(launch.arguments, split.arguments);
   launch.workspace_bytes =
       size_of(dtype) *

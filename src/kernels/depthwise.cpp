@@ -160,7 +160,7 @@ std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
   const auto results = static_cast<double>(volume(axes));
   const auto depth = static_cast<double>(volume(window));
   launch.operations = 2 * results * depth;
-  launch.is_parallel = results / lanes * (depth / 2 + formula_cost(nest.terms)) >= kParallelCycles;
+  launch.cycles = results / lanes * (depth / 2 + formula_cost(nest.terms));
   Form form(nest, axes);
   launch.key = joined(form.key(), shaping.key());
   launch.generate = [&nest, form = std::move(form), shaping] {

@@ -19,8 +19,6 @@ using loops::Reg;
 using loops::Regs;
 using Kind = Term::Kind;
 
-// Several tasks a thread even out a count that the threads do not divide.
-constexpr int64_t kTasksPerThread = 8;
 // An f32 accumulator takes at most this many terms. Longer sums run in f64, to beat eager's error.
 constexpr int64_t kLongestNarrowSum = 32;
 // Independent accumulators hide the latency of a light reduction, at the price of more code.
@@ -260,7 +258,7 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   shaping.widens_sums = volume(serial) > kLongestNarrowSum * (home == &serial ? step : 2);
 
   Launch launch;
-  launch.is_parallel = cost * static_cast<double>(volume(axes)) >= kParallelCycles;
+  launch.cycles = cost * static_cast<double>(volume(axes));
   launch.tasks = volume(parallel);
   int64_t chunk = 1;
   int64_t chunks = 1;
@@ -268,7 +266,7 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
     const int64_t length = parallel.back().extent;
     const int64_t rows = launch.tasks / length;
     const int64_t wanted =
-        launch.is_parallel ? ceil_div(kTasksPerThread * machine.threads, rows) : 1;
+        launch.cycles >= kParallelCycles ? ceil_div(kTasksPerThread * machine.threads, rows) : 1;
     chunk = round_up(ceil_div(length, wanted), step);
     chunks = ceil_div(length, chunk);
     launch.tasks = rows * chunks;

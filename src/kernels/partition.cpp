@@ -69,11 +69,17 @@ AxisList depth_axes(const Contraction& contraction, const Words& replay) {
 
 Partition partition(const Problem& problem, const Machine& machine) {
   Cut cut = best_cut(problem, machine.target, 1);
-  const bool is_parallel = cut.cycles >= kParallelCycles;
-  if (is_parallel) cut = best_cut(problem, machine.target, machine.threads);
-  return {problem.batches * cut.groups * cut.blocks,
-          is_parallel,
-          {problem.tiles, cut.blocks, problem.panels, cut.groups}};
+  const double cycles = cut.cycles;
+  if (cycles >= kParallelCycles) cut = best_cut(problem, machine.target, machine.threads);
+  const int64_t spans = ceil_div(ceil_div(problem.panels, cut.groups), problem.span_panels);
+  const int64_t whole_tasks = problem.batches * cut.groups * cut.blocks * spans;
+  const int64_t slices =
+      std::clamp<int64_t>(problem.tiles / cut.blocks / problem.fewest_slice_tiles, 1,
+                          ceil_div(kTasksPerThread * machine.threads, whole_tasks));
+  return {
+      whole_tasks * slices,
+      cycles,
+      {problem.tiles, cut.blocks, problem.panels, cut.groups, problem.span_panels, spans, slices}};
 }
 
 void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batches, Reg rows,
@@ -82,13 +88,28 @@ void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batc
   const Reg blocks = operands.next();
   const Reg panels = operands.next();
   const Reg groups = operands.next();
-  for_each_index(builder, builder.begin(), builder.end(), joined(batches, {groups, blocks}),
-                 [&](Reg, const Regs& index) {
-                   const Reg group = index.end()[-2];
-                   const Reg block = index.back();
-                   body({part(index, 0, -2), block * tiles / blocks * tile_rows,
-                         minimum((block + 1) * tiles / blocks * tile_rows, rows),
-                         group * panels / groups, (group + 1) * panels / groups});
+  const Reg span_panels = operands.next();
+  const Reg spans = operands.next();
+  const Reg slices = operands.next();
+  const Reg end = where(builder.begin() < builder.end(), (builder.end() + slices - 1) / slices, 0);
+  for_each_index(builder, builder.begin() / slices, end, joined(batches, {groups, blocks, spans}),
+                 [&](Reg whole_task, const Regs& index) {
+                   const Reg group = index.end()[-3];
+                   const Reg block = index.end()[-2];
+                   const Reg first_tile = block * tiles / blocks;
+                   const Reg block_tiles = (block + 1) * tiles / blocks - first_tile;
+                   const auto row_at = [&](Reg task) {
+                     const Reg slice = minimum(maximum(task - whole_task * slices, 0), slices);
+                     return minimum((first_tile + slice * block_tiles / slices) * tile_rows, rows);
+                   };
+                   const Reg first_panel = group * panels / groups + index.back() * span_panels;
+                   const Reg end_of_group = (group + 1) * panels / groups;
+                   // A smaller group may lack the last span.
+                   builder.loop(
+                       first_panel, minimum(first_panel + 1, end_of_group), 1, [&](Reg first) {
+                         body({part(index, 0, -3), row_at(builder.begin()), row_at(builder.end()),
+                               first, minimum(first + span_panels, end_of_group), end_of_group});
+                       });
                  });
 }
 

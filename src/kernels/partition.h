@@ -25,11 +25,14 @@ struct Problem {
   double tile_cycles = 0;  // For each panel.
   double row_cycles = 0;   // To fetch or prepare one tile's rows, which each group does anew.
   int64_t panel_bytes = 0;
+  // How finely a group's work on a block may be cut further. By default it is one task.
+  int64_t span_panels = panels;
+  int64_t fewest_slice_tiles = tiles;
 };
 
 struct Partition {
   int64_t tasks = 1;
-  bool is_parallel = false;
+  double cycles = 0;
   /// What `for_each_task` reads.
   Words arguments;
 };
@@ -40,8 +43,13 @@ struct Task {
   loops::Regs batch;
   loops::Reg first_row, end_row;
   loops::Reg first_panel, end_panel;
+  /// The thread's next tasks are likely to go on to this panel.
+  loops::Reg end_of_group;
+
+  loops::Reg panels() const { return end_panel - first_panel; }
 };
 
+/// Slices of a block that follow each other reach the body as one task.
 void for_each_task(loops::Builder& builder, Operands& operands, const loops::Regs& batches,
                    loops::Reg rows, int tile_rows, const std::function<void(const Task&)>& body);
 

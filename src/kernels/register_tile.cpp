@@ -17,8 +17,8 @@ TileShape tile_for(int64_t rows, int width, DType dtype, const Target& target) {
 
 // Unrolling spares the loop's overhead, at the price of compile time.
 int depth_unroll(int64_t length) {
-  for (const int steps : {4, 3, 2}) {
-    if (length % steps == 0) return steps;
+  for (const int steps : {4, 3, 2, 7, 5}) {
+    if (length % steps == 0 && (steps <= 4 || steps == length)) return steps;
   }
   return 1;
 }

@@ -84,19 +84,6 @@ void for_each_index(loops::Builder& builder, loops::Reg begin, loops::Reg end,
                     const loops::Regs& extents,
                     const std::function<void(loops::Reg position, const loops::Regs& index)>& body);
 
-/// A kernel that is yet to be looked up or generated, and how to call it.
-struct Launch {
-  Words key;
-  std::function<loops::Kernel()> generate;
-  Words arguments;
-  int64_t tasks = 1;
-  /// Whether there is enough work to pay for waking other threads.
-  bool is_parallel = false;
-  int64_t workspace_bytes = 0;
-  /// The arithmetic of a contraction, as if it were done directly.
-  double operations = 0;
-};
-
 struct Machine {
   Target target;
   int threads = 1;
@@ -105,6 +92,31 @@ struct Machine {
 // The cost models count in about a cycle of one core. Below this many, waking the team takes longer
 // than it saves.
 inline constexpr double kParallelCycles = 6000;
+// With this many for each thread, taking over another's tasks saves more than it costs.
+inline constexpr double kLongCycles = 60000;
+// What lets threads of different speeds end together.
+inline constexpr int64_t kTasksPerThread = 24;
+
+/// A kernel that is yet to be looked up or generated, and how to call it.
+struct Launch {
+  Words key;
+  std::function<loops::Kernel()> generate;
+  Words arguments;
+  int64_t tasks = 1;
+  /// An estimate, for all tasks on one thread.
+  double cycles = 0;
+  int64_t workspace_bytes = 0;
+  /// The arithmetic of a contraction, as if it were done directly.
+  double operations = 0;
+
+  bool is_parallel(const Machine& machine) const {
+    return cycles >= kParallelCycles && tasks > 1 && machine.threads > 1;
+  }
+  bool is_long(const Machine& machine) const {
+    return is_parallel(machine) && tasks > machine.threads &&
+           cycles >= kLongCycles * machine.threads;
+  }
+};
 
 /// For one vector.
 double formula_cost(const Terms& terms);

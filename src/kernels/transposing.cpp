@@ -115,9 +115,7 @@ std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
   Launch launch{.arguments = joined(bind_operands(nest, axes, replay), grid),
                 .tasks = volume(part(axes, 0, -2)) * grid[0] * grid[1]};
   const double vector_cycles = formula_cost(nest.terms) + 4.0 * count(staged);
-  launch.is_parallel =
-      vector_cycles * static_cast<double>(volume(axes)) / static_cast<double>(lanes) >=
-      kParallelCycles;
+  launch.cycles = vector_cycles * static_cast<double>(volume(axes)) / static_cast<double>(lanes);
   Form form(nest, axes);
   launch.key = joined(form.key(), {lanes});
   launch.generate = [&nest, form = std::move(form), staged, lanes] {

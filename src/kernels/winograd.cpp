@@ -319,7 +319,7 @@ Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machi
   Launch launch{
       .arguments = joined(joined(bind_operands(nest, axes, replay), input), grid),
       .tasks = split.tasks,
-      .is_parallel = split.is_parallel,
+      .cycles = split.cycles,
       .workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element};
   launch.arguments.insert(launch.arguments.end(),
                           {weight_strides[0], weight_strides[1], chunk, patch_stride, point_stride,

@@ -238,12 +238,12 @@ Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const
                           {routine.result, grid[0], grid[1], grid[2], input_stride, gradient_stride,
                            inputs_at, gradients_at, parts, groups, panels, stages});
   launch.tasks = parts * groups;
-  launch.is_parallel = true;
   launch.workspace_bytes =
       size_of(DType::F32) *
       (gradients_at + ceil_div(panels, groups) * shaping.points() * gradient_stride);
   launch.operations = 18 * static_cast<double>(gradient[0] * gradient[1] * gradient[2]) *
                       static_cast<double>(gradient[3] * channels);
+  launch.cycles = launch.operations / static_cast<double>(4 * tile.lanes * side);
   launch.key = joined(tile.key(), {side, shaping.has_ragged_channels});
   launch.generate = [shaping] { return Generator(shaping).generate(); };
   return launch;

@@ -13,6 +13,16 @@ constexpr int64_t kMostGradientParts = 16;
 constexpr int64_t kOperandsOverParts = 16;
 // Fewer channels than this would leave lanes idle as the columns of a product.
 constexpr int64_t kFewestColumns = 16;
+constexpr int64_t kMostPlanes = 4;
+
+/// Whether to read the channels as the planes that they are. An image's few would be slow to
+/// interleave, and a row of the window makes a run of its own.
+bool stays_planar(Value x, const Node& node, const Shape& weight) {
+  if (x.size(1).hint() > kMostPlanes || weight[1] != x.size(1) || weight.back().hint() < 3)
+    return false;
+  if (x.node().op == Op::Pad) x = x.operand(0);
+  return view_of(x).strides.back().hint() == 1 && node.attribute("dilation").back().hint() == 1;
+}
 
 /// Padding comes after the move, so that one pass over memory does both.
 Value channels_last(Value x) {
@@ -55,14 +65,19 @@ Value convolution(const Packer& packer, const Node& node, Value x, Value weight)
   const Shape positions = part(node.shape, 2);
   const int outer = count(positions) + 1;
   const Extent groups = x.size(1) / weight.size(1);
-  x = channels_last(x);
-  if (const auto result = winograd_convolution(packer, node, x, weight)) return *result;
+  const bool is_planar = stays_planar(x, node, weight.shape());
+  x = is_planar ? move_axis(x, 1, -1) : channels_last(x);
+  if (const auto result = is_planar ? std::nullopt : winograd_convolution(packer, node, x, weight))
+    return *result;
 
   const Value left = windows_of(x, node, positions, weight.shape());
   const auto for_all_rows = [&](Value b) { return reshape(b, joined(Shape(outer, 1), b.shape())); };
   weight = before_widening(weight);
   Value result;
-  if (is_depthwise(weight.shape(), x.size(-1))) {
+  if (is_planar) {
+    result = packer.with_packed(Op::Contract, move_axis(left, -1, outer),
+                                for_all_rows(move_axis(weight, 0, -1)), outer);
+  } else if (is_depthwise(weight.shape(), x.size(-1))) {
     result = packer.with_packed(Op::Depthwise, move_axis(left, outer, -1),
                                 for_all_rows(move_axis(weight, 0, -1)), outer);
   } else if (is_pointwise(weight.shape(), x.size(-1)) && !packer.is_invariant) {
@@ -88,9 +103,11 @@ Value correlation(const Packer& packer, const Node& node, Value x, Value gradien
   const Extent groups = channels / weight[1];
   const Extent parts = gradient_parts(x, gradient, weight);
   const Extent depth = x.size(0) / parts * numel(positions);
-  x = channels_last(x);
+  const bool is_planar = stays_planar(x, node, weight);
+  x = is_planar ? move_axis(x, 1, -1) : channels_last(x);
   const Value right = channels_last(gradient);
-  if (const auto result = winograd_correlation(packer, node, x, right)) return *result;
+  if (const auto result = is_planar ? std::nullopt : winograd_correlation(packer, node, x, right))
+    return *result;
 
   Value left = windows_of(x, node, positions, weight);
   if (is_pointwise(weight, channels) &&

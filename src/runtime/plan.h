@@ -12,6 +12,8 @@ struct KernelCall {
   Words arguments;
   int64_t tasks = 1;
   bool is_parallel = false;
+  /// Whether it is parallel, and long enough for threads to even out their shares.
+  bool is_long = false;
   int64_t workspace_bytes = 0;
   // For the profiler.
   const Step* step = nullptr;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <optional>
 
-#include "runtime/barrier.h"
 #include "runtime/metrics.h"
 #include "runtime/observer.h"
 #include "runtime/plan.h"
 #include "runtime/shared_arena.h"
+#include "runtime/team.h"
 
 namespace wick {
 namespace {
@@ -28,7 +28,8 @@ class Execution {
     // Once a storage has been overwritten, it is too late to fail without harm.
     require_room(peak_of_library_results());
     for (const Phase& phase : plan_.phases) {
-      launch(phase);
+      metrics().kernel_launches += count(phase.kernels);
+      run_kernels(phase, addresses_.data(), workspaces_, plan_.workspace_bytes, host_, observer_);
       if (phase.then != nullptr && !run_outside_team(*phase.then)) return false;
       for (const int id : phase.expired) owned_[id] = nullptr;
     }
@@ -130,25 +131,6 @@ class Execution {
       ++metrics().recipes_run;
     }
     return derived.memory;
-  }
-
-  void launch(const Phase& phase) {
-    metrics().kernel_launches += count(phase.kernels);
-    Barrier barrier;
-    const auto work = [&](int thread, int threads) {
-      for (int i = 0; i < count(phase.kernels); ++i) {
-        const KernelCall& call = *phase.kernels[i];
-        if (i > 0 && (phase.kernels[i - 1]->is_parallel || call.is_parallel)) barrier.wait(threads);
-        if (observer_ != nullptr && thread == 0) observer_->start(call);
-        const int workers = call.is_parallel ? threads : 1;
-        if (thread >= workers) continue;
-        call.kernel->code.function(
-            addresses_.data(), call.arguments.data(), call.tasks * thread / workers,
-            call.tasks * (thread + 1) / workers, workspaces_ + thread * plan_.workspace_bytes);
-      }
-    };
-    phase.is_parallel ? host_.run_team(work) : work(0, 1);
-    if (observer_ != nullptr) observer_->stop();
   }
 
   bool run_outside_team(const Step& step) {
