@@ -36,6 +36,8 @@ constexpr int64_t kLongestStageBytes = 3072;
 constexpr int64_t kLongestStridedStage = 256;
 // Each slice of a block fetches its panels again, and packs them again unless they are packed.
 constexpr int64_t kFewestSliceTiles = 4;
+// While packing. The rows are too short for the hardware to follow.
+constexpr int64_t kRowsAhead = 8;
 // About what memory delivers during its own latency.
 constexpr int64_t kStreamingDistance = 4096;
 
@@ -192,7 +194,13 @@ class Generator {
             const Regs rows =
                 load_transposed(builder_.advance(source, k), right_strides_[1],
                                 column_of(panel) + shift, columns, stage.depth() - k, lanes);
-            for (int i = 0; i < lanes; ++i) put(panel, k, shift, i, rows[i]);
+            for (int i = 0; i < lanes; ++i) {
+              put(panel, k, shift, i, rows[i]);
+              const Reg next_column = column_of(panel) + shift + (lanes + i);
+              builder_.prefetch(
+                  builder_.advance(builder_.advance(source, k), next_column * right_strides_[1]),
+                  1);
+            }
           });
         });
       });
@@ -207,6 +215,9 @@ class Generator {
                   : (builder_.lane_index(DType::I64, lanes) + column) * right_strides_[1];
           const Reg address =
               builder_.advance(builder_.advance(source, k * right_strides_[0]), across);
+          if (shaping_.packing == Packing::Rows &&
+              shift * size_of(shaping_.right_dtype) % kLineBytes == 0)
+            builder_.prefetch(builder_.advance(address, right_strides_[0] * kRowsAhead), 1);
           put(panel, k, builder_.index(shift), 0,
               builder_.load(address, lanes,
                             shape_.is_ragged ? tail_mask(columns - column, lanes) : Reg()));

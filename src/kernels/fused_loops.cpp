@@ -11,6 +11,7 @@
 #include <span>
 
 #include "kernels/evaluator.h"
+#include "kernels/tiles.h"
 
 namespace wick::kernels {
 namespace {
@@ -212,6 +213,20 @@ double vector_cost(const Nest& nest, const Axis& axis, bool is_serial, int lanes
          static_cast<double>(axis.extent);
 }
 
+/// Orders the outer axes of a copy as its source lies, if its rows are too short for the hardware
+/// to prefetch. A store that misses the cache delays less than a load does.
+void follow_source(const Nest& nest, AxisList& axes) {
+  const Term& load = nest.terms[0];
+  if (count(nest.terms) != 2 || load.kind != Kind::Load || nest.terms[1].scatters() ||
+      axes.back().strides[load.access] != 1 ||
+      axes.back().extent * size_of(load.dtype) > 2 * kLineBytes) {
+    return;
+  }
+  std::stable_sort(axes.begin(), axes.end() - 1, [&](const Axis& a, const Axis& b) {
+    return a.strides[load.access] > b.strides[load.access];
+  });
+}
+
 }  // namespace
 
 Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& machine) {
@@ -236,6 +251,7 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
         std::tuple(scalar, &parallel, count(parallel) - 1, 1);
   }
   std::rotate(home->begin() + chosen, home->begin() + chosen + 1, home->end());
+  if (serial.empty()) follow_source(nest, parallel);
   const AxisList axes = joined(parallel, serial);
   // A short vector needs no mask. It is one more kernel, which only many rows pay for.
   if (const int64_t length = home->back().extent;

@@ -65,13 +65,25 @@ class Recycler {
   int64_t idle_bytes_ = 0;
 };
 
-void* allocate_fresh(int64_t bytes) {
-  void* data = nullptr;
-  for (bool is_retry = false; posix_memalign(&data, kAlignment, std::max<int64_t>(bytes, 1)) != 0;
-       is_retry = true) {
-    if (is_retry) fail("out of memory: could not allocate ", bytes, " bytes");
-    release_idle_blocks();
+void* try_allocating(int64_t bytes) {
+  // An aligned request asks for slack, and so never fits the gap that a tensor of its size has
+  // left, as each does when a model moves to the device. That gap is aligned already.
+  if (bytes >= kSmallestRecycled) {
+    void* data = std::malloc(bytes);
+    if (std::bit_cast<int64_t>(data) % kAlignment == 0) return data;
+    std::free(data);
   }
+  void* data = nullptr;
+  return posix_memalign(&data, kAlignment, std::max<int64_t>(bytes, 1)) == 0 ? data : nullptr;
+}
+
+void* allocate_fresh(int64_t bytes) {
+  void* data = try_allocating(bytes);
+  if (data == nullptr) {
+    release_idle_blocks();
+    data = try_allocating(bytes);
+  }
+  if (data == nullptr) fail("out of memory: could not allocate ", bytes, " bytes");
   memory_use.reserved.add(bytes);
   // Aligning the block itself to a huge page would leave gaps as large as a layer's weights.
   const auto address = std::bit_cast<int64_t>(data);

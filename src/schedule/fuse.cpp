@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "schedule/inlining.h"
 #include "schedule/schedule.h"
@@ -13,6 +14,9 @@ namespace wick {
 namespace {
 
 using Kind = Term::Kind;
+
+// Bounds a search ahead, which keeps the sweep linear.
+constexpr int kNearbyNodes = 24;
 
 class Fuser {
  public:
@@ -26,6 +30,7 @@ class Fuser {
     std::vector<bool> is_output(graph_.nodes.size());
     for (const Output& output : graph_.outputs) {
       is_output[output.node] = true;
+      if (output.existing) overwritten_.insert(output.storage);
       if (output.existing) overwrites_[output.node] = overwrites_[reshaped(output.node)] = true;
     }
     // An optimizer updates one moment of every parameter before the next. Delaying such updates
@@ -42,6 +47,7 @@ class Fuser {
       if (is_due && overwrites_[id] && node(id).op == Op::Arith && !reads_delayed) {
         awaits[id] = true;
       } else if (is_due) {
+        if (const int reader = reader_to_hasten(id); reader >= 0) in_memory(reader);
         in_memory(id);
       }
     }
@@ -63,6 +69,27 @@ class Fuser {
       id = source;
     }
     return id;
+  }
+
+  /// The node under any views and copies.
+  int source_of(int id) const {
+    while (node(id).op == Op::View || node(id).op == Op::Copy) id = node(id).operands[0];
+    return id;
+  }
+
+  /// A layer's backward is two products of one gradient. If the one that reads the weight comes
+  /// first, the optimizer can update the weight in place in the other's epilogue. Gives that one if
+  /// it follows `id`, and otherwise -1.
+  int reader_to_hasten(int id) const {
+    if (node(id).op != Op::Contract) return -1;
+    for (int next = id + 1; next < std::min(id + kNearbyNodes, count(graph_.nodes)); ++next) {
+      if (node(next).op != Op::Contract || placements_[next] != Placement::Stored) continue;
+      const Node& weight = node(source_of(node(next).operands[1]));
+      const bool is_worth_it = weight.op == Op::Input && overwritten_.contains(weight.immediate) &&
+                               source_of(node(next).operands[0]) < id;
+      return is_worth_it ? next : -1;
+    }
+    return -1;
   }
 
   // Buffers.
@@ -469,6 +496,7 @@ class Fuser {
   // By buffer: a step.
   std::vector<int> last_writer_;
   std::vector<int> last_reader_;
+  std::set<int64_t> overwritten_;  // Storages.
   std::map<int, int> existing_;
   std::map<int, int> library_steps_;
   int parameters_ = -1;
