@@ -10,7 +10,7 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import timm
 import torch
@@ -23,6 +23,8 @@ ARCHITECTURES = (
     *("vgg11", "efficientnet_b0", "regnety_004", "resnext50_32x4d", "xception41"),
 )
 SECONDS_PER_LAYER = 0.04
+
+Held = TypeVar("Held")
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def race(*engines: Callable[[], object]) -> list[float]:
     return [statistics.median(taken[1:]) for taken in times]
 
 
-def synced(result: Tensor) -> Tensor:
+def synced(result: Held) -> Held:
     torch_wick.sync()
     return result
 

@@ -404,10 +404,17 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
 
   const int64_t panels = ceil_div<int64_t>(columns.extent, width);
   const int64_t row_bytes = size_of(dtype) * (shaping.runs_are_contiguous ? run.extent : depth);
-  // With several spans, a block's rows are read again, and had better stay near.
-  const int64_t block_rows =
-      is_packed ? std::clamp<int64_t>(span_bytes / row_bytes, kMostBlockRows / 2, kMostBlockRows)
-                : kMostBlockRows;
+  const int64_t row_stride = rows.back().strides[Contraction::kLeft];
+  const bool batches_are_inner = is_packed && !batch.empty() &&
+                                 std::abs(batch.back().strides[Contraction::kLeft]) < row_stride;
+  // Each span reads the block's rows again, and so does each inner batch.
+  int64_t block_rows = kMostBlockRows;
+  if (batches_are_inner) {
+    block_rows =
+        std::clamp(span_bytes / (row_stride * size_of(dtype)), kMostBlockRows / 16, kMostBlockRows);
+  } else if (is_packed) {
+    block_rows = std::clamp(span_bytes / row_bytes, kMostBlockRows / 2, kMostBlockRows);
+  }
   const Partition split =
       partition({.batches = volume(batch),
                  .tiles = tiles,
@@ -418,6 +425,7 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
                  .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
                                kBytesPerCycle,
                  .panel_bytes = depth * panel_row_bytes,
+                 .batches_are_inner = batches_are_inner,
                  .span_panels = span_panels,
                  .fewest_slice_tiles = is_packed ? kFewestSliceTiles : 4 * kFewestSliceTiles},
                 machine);

@@ -76,10 +76,10 @@ Partition partition(const Problem& problem, const Machine& machine) {
   const int64_t slices =
       std::clamp<int64_t>(problem.tiles / cut.blocks / problem.fewest_slice_tiles, 1,
                           ceil_div(kTasksPerThread * machine.threads, whole_tasks));
-  return {
-      whole_tasks * slices,
-      cycles,
-      {problem.tiles, cut.blocks, problem.panels, cut.groups, problem.span_panels, spans, slices}};
+  return {whole_tasks * slices,
+          cycles,
+          {problem.tiles, cut.blocks, problem.panels, cut.groups, problem.span_panels, spans,
+           slices, problem.batches_are_inner ? cut.blocks : 1}};
 }
 
 void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batches, Reg rows,
@@ -91,11 +91,13 @@ void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batc
   const Reg span_panels = operands.next();
   const Reg spans = operands.next();
   const Reg slices = operands.next();
+  const Reg outer_blocks = operands.next();
   const Reg end = where(builder.begin() < builder.end(), (builder.end() + slices - 1) / slices, 0);
-  for_each_index(builder, builder.begin() / slices, end, joined(batches, {groups, blocks, spans}),
+  for_each_index(builder, builder.begin() / slices, end,
+                 joined(joined({outer_blocks}, batches), {groups, blocks / outer_blocks, spans}),
                  [&](Reg whole_task, const Regs& index) {
                    const Reg group = index.end()[-3];
-                   const Reg block = index.end()[-2];
+                   const Reg block = index[0] + index.end()[-2];
                    const Reg first_tile = block * tiles / blocks;
                    const Reg block_tiles = (block + 1) * tiles / blocks - first_tile;
                    const auto row_at = [&](Reg task) {
@@ -107,7 +109,7 @@ void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batc
                    // A smaller group may lack the last span.
                    builder.loop(
                        first_panel, minimum(first_panel + 1, end_of_group), 1, [&](Reg first) {
-                         body({part(index, 0, -3), row_at(builder.begin()), row_at(builder.end()),
+                         body({part(index, 1, -3), row_at(builder.begin()), row_at(builder.end()),
                                first, minimum(first + span_panels, end_of_group), end_of_group});
                        });
                  });

@@ -25,6 +25,9 @@ struct Problem {
   double tile_cycles = 0;  // For each panel.
   double row_cycles = 0;   // To fetch or prepare one tile's rows, which each group does anew.
   int64_t panel_bytes = 0;
+  /// Whether the batches lie side by side in each row, as a convolution's groups do. A block then
+  /// goes through all of them while its rows are in cache.
+  bool batches_are_inner = false;
   // How finely a group's work on a block may be cut further. By default it is one task.
   int64_t span_panels = panels;
   int64_t fewest_slice_tiles = tiles;

@@ -50,6 +50,22 @@ bool is_pointwise(const Shape& weight, Extent channels) {
   return weight[1] == channels && numel(part(weight, 2)) == 1;
 }
 
+/// The same weight for fewer and larger groups, with zeros between the old ones, if that fills a
+/// vector that one group's outputs would leave half empty.
+Value with_groups_joined(Value weight, Extent groups, const Target& target) {
+  const Extent outputs = weight.size(0) / groups;
+  const int64_t lanes = target.vector_bytes / size_of(weight.dtype());
+  int64_t together = 1;
+  while (2 * together * outputs.hint() <= lanes && groups % (2 * together) == 0) together *= 2;
+  if (together == 1) return weight;
+  const Shape rest = part(weight.shape(), 1);
+  const Shape shape = joined({groups / together, together, outputs, together}, rest);
+  const auto group = [&](int axis) { return coordinate(weight.graph(), shape, axis); };
+  weight = reshape(weight, joined({groups / together, together, outputs, 1}, rest));
+  return reshape(where(equal(group(1), group(3)), weight, 0),
+                 joined({groups * outputs, rest[0] * together}, part(rest, 1)));
+}
+
 Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
   const int64_t room =
       (x.numel() + gradient.numel()).hint() / kOperandsOverParts / numel(weight).hint();
@@ -64,6 +80,8 @@ Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
 Value convolution(const Packer& packer, const Node& node, Value x, Value weight) {
   const Shape positions = part(node.shape, 2);
   const int outer = count(positions) + 1;
+  if (!is_depthwise(weight.shape(), x.size(1)))
+    weight = with_groups_joined(weight, x.size(1) / weight.size(1), packer.target);
   const Extent groups = x.size(1) / weight.size(1);
   const bool is_planar = stays_planar(x, node, weight.shape());
   x = is_planar ? move_axis(x, 1, -1) : channels_last(x);

@@ -7,6 +7,9 @@
 namespace wick {
 namespace {
 
+// A shorter one would not fill a vector.
+constexpr int64_t kShortestHalf = 8;
+
 bool is_empty(Value x) { return x.numel() == 0; }
 
 /// No kernel is ever made for an empty tensor, as these rules leave none.
@@ -82,10 +85,38 @@ Value without_repeated_writes(View target, Value base, Value values) {
   return update(base, target, values);
 }
 
+/// Two views of one source, either perhaps negated, side by side: the rotation of a rotary
+/// embedding. As one view with an axis for the side, it needs no memory of its own.
+std::optional<Value> fold_halves(const Node& node, Values halves) {
+  if (count(halves) != 2 || halves[0].shape() != halves[1].shape() ||
+      node.axes("axis")[0] != count(node.shape) - 1 || halves[0].size(-1).hint() < kShortestHalf) {
+    return std::nullopt;
+  }
+  const auto is_negated = [](Value x) {
+    return x.node().op == Op::Arith && x.node().arith == Arith::Neg;
+  };
+  const int negated = is_negated(halves[0]) ? 0 : is_negated(halves[1]) ? 1 : -1;
+  if (negated >= 0) halves[negated] = halves[negated].operand(0);
+  if (halves[0].node().op != Op::View || halves[1].node().op != Op::View ||
+      halves[0].operand(0).id() != halves[1].operand(0).id()) {
+    return std::nullopt;
+  }
+  View map = view_of(halves[0]);
+  if (map.strides != view_of(halves[1]).strides) return std::nullopt;
+  map.shape.insert(map.shape.end() - 1, 2);
+  map.strides.insert(map.strides.end() - 1, view_of(halves[1]).offset - map.offset);
+  Value both = view(halves[0].operand(0), map);
+  if (negated >= 0)
+    both = where(equal(coordinate(both.graph(), map.shape, -2), negated), -both, both);
+  return reshape(both, node.shape);
+}
+
 Value fold(Graph& graph, const Node& node, const Values& operands) {
   if (const auto folded = fold_empty(graph, node, operands)) return *folded;
   if (node.op == Op::Copy && operands[0].node().op != Op::View) return operands[0];
   if (node.op == Op::View) return view(operands[0], node.view());
+  if (const auto both = node.op == Op::Concat ? fold_halves(node, operands) : std::nullopt)
+    return *both;
   if (node.op == Op::Update && !node.combines() && count(operands) == 2 && node.view().broadcasts())
     return without_repeated_writes(node.view(), operands[0], operands[1]);
   return node.op == Op::Arith ? fold_arith(graph, node, operands) : graph.add(node, operands);

@@ -34,10 +34,11 @@ std::shared_ptr<const KernelCall> plan_call(const Step& step, const Schedule& sc
                                             const Words& replay, const kernels::Machine& machine,
                                             KernelBatch& batch) {
   kernels::Launch launch = kernels::plan_kernel(step, replay, machine);
-  return std::make_shared<KernelCall>(KernelCall{
-      batch.request(launch, step), std::move(launch.arguments), launch.tasks, launch.is_parallel(machine),
-      launch.is_long(machine), round_up(launch.workspace_bytes, kAlignment), &step,
-      extents_to_show(step, replay), traffic_of(step, schedule, replay), launch.operations});
+  return std::make_shared<KernelCall>(
+      KernelCall{batch.request(launch, step), std::move(launch.arguments), launch.tasks,
+                 launch.is_parallel(machine), launch.is_long(machine),
+                 round_up(launch.workspace_bytes, kAlignment), &step, extents_to_show(step, replay),
+                 traffic_of(step, schedule, replay), launch.operations});
 }
 
 }  // namespace

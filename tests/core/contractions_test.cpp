@@ -98,6 +98,7 @@ INSTANTIATE_TEST_SUITE_P(
                     Layer{"StridedPointwise", {1, 8, 8, 8}, {16, 8, 1, 1}, 2},
                     Layer{"Dilated", {1, 4, 12, 13}, {6, 4, 3, 2}, 1, 2, 2},
                     Layer{"Grouped", {2, 12, 8, 8}, {18, 4, 3, 3}, 1, 1, 1},
+                    Layer{"NarrowGroups", {1, 24, 30, 21}, {32, 3, 3, 3}, 1, 1, 1},
                     Layer{"Depthwise", {2, 40, 14, 14}, {40, 1, 3, 3}, 2, 1, 1},
                     Layer{"DepthwiseStrips", {1, 37, 5, 19}, {37, 1, 5, 5}, 1, 1, 2},
                     Layer{"DepthwiseLine", {2, 24, 16}, {24, 1, 7}, 1, 1, 3},
