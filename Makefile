@@ -38,7 +38,7 @@ help:
 	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan'
 	@echo 'make sweep    compare timm families and pretrained models with eager'
-	@echo 'make soak     run the long loops, and tensors of over 2³¹ elements (9 GB of memory)'
+	@echo 'make soak     run the long loops, and tensors of over 2³¹ elements (10 GB of memory)'
 	@echo 'make demo     classify a photograph and train a small network'
 	@echo 'make bench    time wick beside its peers, e.g. ARGS="resnet50 --engines wick"'
 	@echo 'make docs     rewrite docs/operators.md from the operator table'

@@ -58,8 +58,7 @@ def race(name: str, rounds: int) -> str:
 
 def run_rank(rank: int, meeting_place: str, names: list[str], rounds: int) -> None:
     torch.set_num_threads(1)
-    store = dist.FileStore(meeting_place, RANKS)
-    dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
+    dist.init_process_group("gloo", meeting_place, rank=rank, world_size=RANKS)
     for name in names:
         row = race(name, rounds)
         if rank == 0:
@@ -79,7 +78,8 @@ def main() -> None:
     os.environ.update(KEEP_FREED_MEMORY, GLOO_SOCKET_IFNAME="lo")
     print(f"{'ms a step':18}{'eager':>10}{'wick':>10}{'ratio':>8}", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        spawn(run_rank, (f"{folder}/store", args.workloads or TRAINING, args.rounds), RANKS)
+        meeting_place = f"file://{folder}/store"
+        spawn(run_rank, (meeting_place, args.workloads or TRAINING, args.rounds), RANKS)
 
 
 if __name__ == "__main__":

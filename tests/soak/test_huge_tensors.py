@@ -1,4 +1,4 @@
-"""Tensors of over 2³¹ elements. These need about 9 GB of memory."""
+"""Tensors of over 2³¹ elements. These need 10 GB of memory."""
 
 import pytest
 import torch
