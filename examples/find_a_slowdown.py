@@ -1,6 +1,7 @@
 """Finds a host read inside a layer loop with `explain()`, and times the model without it."""
 
 import time
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -8,46 +9,44 @@ from torch import Tensor, nn
 import torch_wick
 
 
-class Block(nn.Module):
+class Affine(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(width)
-        self.up = nn.Linear(width, 2 * width)
-        self.down = nn.Linear(2 * width, width)
+        self.log_scale = nn.Parameter(torch.randn(width) / 10)
+        self.shift = nn.Parameter(torch.randn(width))
 
     def forward(self, x: Tensor) -> Tensor:
-        update: Tensor = self.down(nn.functional.gelu(self.up(self.norm(x))))
-        return x + update
+        return nn.functional.leaky_relu(x * self.log_scale.exp() + self.shift, 0.5)
 
 
 class Model(nn.Module):
-    """It keeps each layer's largest activation, for a dashboard."""
+    """A stack of invertible layers, as in a normalizing flow. It also sums their scales."""
 
-    def __init__(self, width: int = 64, depth: int = 24) -> None:
+    def __init__(self, width: int = 512, depth: int = 16) -> None:
         super().__init__()
-        self.blocks = nn.ModuleList(Block(width) for _ in range(depth))
+        self.layers: Any = nn.ModuleList(Affine(width) for _ in range(depth))
 
-    def forward(self, x: Tensor) -> tuple[Tensor, list[float]]:
-        peaks = []
-        for block in self.blocks:
-            x = block(x)
-            peaks.append(x.detach().abs().max().item())
-        return x, peaks
+    def forward(self, x: Tensor) -> tuple[Tensor, float]:
+        total = 0.0
+        for layer in self.layers:
+            x = layer(x)
+            total += layer.log_scale.sum().item()
+        return x, total
 
 
 class FixedModel(Model):
-    def forward(self, x: Tensor) -> tuple[Tensor, list[float]]:
-        peaks = []
-        for block in self.blocks:
-            x = block(x)
-            peaks.append(x.detach().abs().max())
-        return x, torch.stack(peaks).tolist()
+    def forward(self, x: Tensor) -> tuple[Tensor, float]:
+        total = x.new_zeros(())
+        for layer in self.layers:
+            x = layer(x)
+            total += layer.log_scale.sum()
+        return x, total.item()
 
 
 @torch.no_grad()
 def examine(model: Model) -> None:
     model.to("wick")
-    batch = torch.randn(32, 64).to("wick")
+    batch = torch.randn(32768, 512).to("wick")
     for _ in range(2):
         model(batch)
     with torch_wick.explain() as report:
@@ -55,7 +54,7 @@ def examine(model: Model) -> None:
     print(report)
 
     times = []
-    for _ in range(200):
+    for _ in range(20):
         start = time.perf_counter()
         model(batch)
         times.append(time.perf_counter() - start)
