@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from ._advice import advise
-from ._events import Call, Compile, Events, Execution, Plans, grouped, seconds_of
+from ._events import Call, Compile, Event, Events, Execution, Plans, grouped, seconds_of
 from ._layout import Numbered, Paragraph, Report, Row, Section, SourceLine, Table, amount, duration
 from ._library import native
 from ._runtime import watching
@@ -16,6 +16,10 @@ def _milliseconds(seconds: float) -> str:
 
 def _mean(numbers: list[int]) -> str:
     return f"{round(sum(numbers) / len(numbers)):,}"
+
+
+def _tally(events: list[Event], noun: str) -> str:
+    return amount(len(events), noun) + (f" ({duration(seconds_of(events))})" if events else "")
 
 
 def _execution_row(group: list[Execution]) -> Row:
@@ -52,13 +56,10 @@ class Explanation(Events, Report):
 
     def _summary(self) -> str:
         counts = [
-            amount(len(events), noun) + (f" ({duration(seconds)})" if events else "")
-            for noun, events, seconds in [
-                ("execution", self.executions, seconds_of(self.executions)),
-                ("compile", self.compiles, seconds_of(self.compiles)),
-                ("library call", self.library_calls, seconds_of(self.library_calls)),
-                ("fallback", self.fallbacks, seconds_of(self.fallbacks)),
-            ]
+            _tally(self.executions, "execution"),
+            _tally(self.compiles, "compile"),
+            _tally(self.library_calls, "library call"),
+            _tally(self.fallbacks, "fallback"),
         ]
         summary = f"wick: {', '.join(counts)}."
         if self.plans.count:

@@ -27,7 +27,7 @@ struct Visit;
 
 /// Whatever runs while it lives is put down to its purpose, and to the user's line. Unless someone
 /// watches, it only tests a flag. Make the outermost one before taking the device lock: finding the
-/// line takes Python's lock, whose holder may be waiting for the device.
+/// line waits for Python's lock, which should not hold up other threads' programs.
 class Request {
  public:
   explicit Request(Purpose purpose, std::string_view op = {},

@@ -224,12 +224,12 @@ def test_a_notebook_gets_a_table_in_which_source_stays_text():
     assert "# &lt;b&gt;</code>" in page
 
 
-def test_threads_that_hold_either_lock_do_not_wait_for_each_other():
+def test_all_threads_are_seen():
     def work(read):
         for _ in range(300):
             read(ones(3) + 1)
 
-    # `data_ptr` keeps Python's lock while it waits for the device.
+    # One of these is called with Python's lock held, and one without.
     reads = (torch.Tensor.data_ptr, torch.Tensor.cpu)
     threads = [threading.Thread(target=work, args=(read,)) for read in reads]
     with torch_wick.explain() as report:

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "jit/perf_map.h"
 #include "torch/diagnostics/profile.h"
 #include "torch/diagnostics/recompiles.h"
 #include "torch/diagnostics/watcher.h"
@@ -27,6 +28,9 @@ class Diagnostics final : public Observer {
 
 }  // namespace
 
-void install_diagnostics() { delete std::exchange(observer(), new Diagnostics); }
+void install_diagnostics() {
+  jit::is_under_perf();  // A wrong setting is better reported now than at the first compile.
+  delete std::exchange(observer(), new Diagnostics);
+}
 
 }  // namespace wick::bridge
