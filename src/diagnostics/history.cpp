@@ -137,11 +137,12 @@ class Comparison {
 };
 
 Change change_of_operators(const Trace& earlier, const Trace& later, int position) {
-  const auto name = [&](const Trace& trace) {
-    return position < trace.size() ? trace.decode(position).op->name : "the end";
-  };
+  const auto name = [&](const Trace& trace) { return trace.decode(position).op->name; };
   std::string predicate =
-      text("changed at number ", position + 1, ", from ", name(earlier), " to ", name(later));
+      position == later.size() ? text("now end before ", name(earlier))
+      : position == earlier.size()
+          ? text("now go on with ", name(later))
+          : text("changed at number ", position + 1, ", from ", name(earlier), " to ", name(later));
   if (earlier.size() != later.size())
     predicate += text(", and there are ", later.size(), " where there were ", earlier.size());
   return {Change::Kind::Operators, "the operators", predicate,

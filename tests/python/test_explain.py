@@ -163,6 +163,19 @@ def test_a_compile_says_what_differs_from_the_nearest_program(change):
     assert second.why in flowed(report)
 
 
+def test_a_loop_of_varying_length_is_told_apart():
+    with torch_wick.explain() as report:
+        for length in (5, 6, 4):
+            x = ones(2)
+            for _ in range(length):
+                x = x.asinh()
+            x.cpu()
+    assert [each.change for each in report.compiles[1:]] == [
+        "now go on with aten::asinh, and there are 6 where there were 5",
+        "now end before aten::asinh, and there are 4 where there were 5",
+    ]
+
+
 def test_a_program_that_keeps_recompiling_warns_once():
     x = ones(*[1] * 12)
     with warnings.catch_warnings(record=True) as caught:
