@@ -89,6 +89,8 @@ def serve(suite: str, name: str, engine: str, scratch: str, pipe: Connection) ->
     model, batch = workload.build()
     torch.optim.SGD([torch.zeros(1)])  # pays PyTorch's one-off imports outside the clock
     initial = weights(model) if workload.train else None
+    pipe.send("built")
+    pipe.recv()
     start = time.perf_counter()
     if workload.train:
         step = training_step(engine, model)
@@ -120,7 +122,7 @@ def race(suite: str, name: str, engines: list[str], rounds: int) -> dict[str, Re
     """Runs the engines, eager first. One that cannot run the workload is left out."""
     spawn = multiprocessing.get_context("spawn")
     results: dict[str, Result] = {}
-    running = {}
+    started, running = {}, {}
     with tempfile.TemporaryDirectory() as root:
         for engine in engines:
             ours, theirs = spawn.Pipe()
@@ -128,6 +130,13 @@ def race(suite: str, name: str, engines: list[str], rounds: int) -> dict[str, Re
             process = spawn.Process(target=serve, args=(suite, name, engine, scratch, theirs))
             process.start()
             theirs.close()
+            started[engine] = process, ours
+        # The processes start up together, but each has the machine to itself when it is timed.
+        for _, ours in started.values():
+            ours.recv()
+        for engine, (process, ours) in started.items():
+            time.sleep(SETTLE_SECONDS)
+            ours.send("go")
             try:
                 first, answers, movement = ours.recv()
             except EOFError:

@@ -2,7 +2,7 @@
 """Times each distinct convolution of ten timm architectures beside oneDNN, at batch 1.
 
 Both get channels-last tensors and weights that were packed beforehand. The share of the peak
-counts the direct arithmetic, so Winograd can pass 100%. The peak is the best of a few matmuls.
+counts the direct arithmetic, so Winograd can pass 100%.
 """
 
 import argparse
@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 import torch_wick
+from peak import measured_peak
 
 ARCHITECTURES = (
     *("resnet50", "resnet18", "mobilenetv3_large_100", "inception_v3", "convnext_tiny"),
@@ -67,13 +68,6 @@ def race(*engines: Callable[[], object]) -> list[float]:
 def synced(result: Held) -> Held:
     torch_wick.sync()
     return result
-
-
-def measured_peak() -> float:
-    a, b = torch.randn(1536, 512), torch.randn(512, 1024)
-    ours = a.to("wick"), b.to("wick")
-    seconds = [min(race(lambda: a @ b, lambda: synced(ours[0] @ ours[1]))) for _ in range(5)]
-    return 2 * a.numel() * b.shape[1] / min(seconds)
 
 
 def time_layer(layer: Layer) -> tuple[float, float, int]:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times matrix products beside eager's, as a share of what the machine can do.
 
-The peak is the best of a few large matmuls, and the bandwidth that of the best large sum. A
+The peak is that of a loop of multiply-adds, and the bandwidth that of the faster large sum. A
 product of few rows goes through more weights than any cache holds.
 """
 
@@ -12,7 +12,8 @@ import torch
 from torch import Tensor
 
 import torch_wick
-from layers import measured_peak, race, synced
+from layers import race, synced
+from peak import measured_peak
 
 LAYERS = ((512, 576, 1536), (512, 1536, 576), (1024, 384, 384), (197, 768, 3072))
 BATCHES = ((96, 128, 64, 128), (12, 512, 512, 64))

@@ -7,7 +7,8 @@ namespace wick {
 namespace packing {
 namespace {
 
-// A transposed left operand is copied first if this many columns will read it.
+// A transposed left operand is copied first if this many columns will read it. Far fewer do
+// if its stride is a multiple of 1 KiB, which maps all its rows to the same few cache sets.
 constexpr int64_t kColumnsWorthBlocking = 256;
 
 /// `b` cut down to extent 1 along the leading axes that it only repeats along.
@@ -42,8 +43,9 @@ std::optional<Value> blocked(Value a, Extent columns) {
   const int64_t block = kernels::kLineBytes / size_of(a.dtype());
   const Shape strides = view_of(a).strides;
   if (strides.end()[-2].hint() != 1 || strides.back().hint() < 8 * block ||
-      columns.hint() < kColumnsWorthBlocking || a.size(-2).hint() < 4 * block ||
-      a.size(-2) % block != 0) {
+      columns.hint() <
+          (strides.back().hint() % (16 * block) == 0 ? 2 * block : kColumnsWorthBlocking) ||
+      a.size(-2).hint() < 4 * block || a.size(-2) % block != 0) {
     return std::nullopt;
   }
   a = reshape(a, joined(part(a.shape(), 0, -2), {a.size(-2) / block, block, a.size(-1)}));

@@ -66,6 +66,30 @@ Value with_groups_joined(Value weight, Extent groups, const Target& target) {
                  joined({groups * outputs, rest[0] * together}, part(rest, 1)));
 }
 
+/// A pointwise convolution of a map whose channels are scaled, as by squeeze-and-excite. Where the
+/// weights are smaller than an image, it scales those, and spares a pass over the map.
+std::optional<Value> with_scaled_weights(const Node& node, Value x, Value weight) {
+  const Shape positions = part(node.shape, 2);
+  if (x.node().op != Op::Arith || x.node().arith != Arith::Mul || x.operand(0).rank() == 0 ||
+      x.operand(1).rank() == 0 || !is_pointwise(weight.shape(), x.size(1)) ||
+      numel(positions).hint() < 2 * weight.size(0).hint()) {
+    return std::nullopt;
+  }
+  for (const int side : {0, 1}) {
+    Value scales = x.operand(side);
+    if (part(view_of(scales).strides, 2) != Shape(positions.size(), 0)) continue;
+    for (int axis = 2; axis < x.rank(); ++axis) scales = slice(scales, axis, 0, 1);
+    const Value matrix = keep(transpose(reshape(weight, part(weight.shape(), 0, 2))));
+    const Value scaled = copy(reshape(scales, {x.size(0), x.size(1), 1}) * matrix);
+    const Value left =
+        windows_of(channels_last(x.operand(1 - side)), node, positions, weight.shape());
+    const Value right =
+        reshape(scaled, joined(joined({x.size(0)}, Shape(positions.size(), 1)), matrix.shape()));
+    return move_axis(product(Op::Contract, left, right, x.rank() - 1, matrix.size(1)), -1, 1);
+  }
+  return std::nullopt;
+}
+
 Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
   const int64_t room =
       (x.numel() + gradient.numel()).hint() / kOperandsOverParts / numel(weight).hint();
@@ -80,6 +104,8 @@ Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
 Value convolution(const Packer& packer, const Node& node, Value x, Value weight) {
   const Shape positions = part(node.shape, 2);
   const int outer = count(positions) + 1;
+  if (const auto result = packer.is_invariant ? with_scaled_weights(node, x, weight) : std::nullopt)
+    return *result;
   if (!is_depthwise(weight.shape(), x.size(1)))
     weight = with_groups_joined(weight, x.size(1) / weight.size(1), packer.target);
   const Extent groups = x.size(1) / weight.size(1);

@@ -17,6 +17,14 @@ using Kind = Term::Kind;
 
 // Bounds a search ahead, which keeps the sweep linear.
 constexpr int kNearbyNodes = 24;
+// A value may be a piece of dozens of concatenations, as in a DenseNet. Storing it to all at once
+// would slow its producer, and make a different kernel of each.
+constexpr int kMostStoresForCopies = 3;
+
+int64_t stores_in(const Nest& nest) {
+  return std::count_if(nest.terms.begin(), nest.terms.end(),
+                       [](const Term& term) { return term.kind == Kind::Store; });
+}
 
 class Fuser {
  public:
@@ -278,6 +286,7 @@ class Fuser {
       if (host == nullptr || (!is_producer && (host->contraction ||
                                                host->has_serial_axes() != nest.has_serial_axes())))
         return false;
+      if (count(nest.terms) == 2 && stores_in(*host) >= kMostStoresForCopies) return false;
       std::optional<Nest> merged = merge(*host, nest);
       if (!merged) return false;
       *host = std::move(*merged);

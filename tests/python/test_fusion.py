@@ -101,3 +101,26 @@ def test_weights_are_updated_where_they_lie():
             optimizer.step()
     assert profile.kernels
     assert passes_over(96 * 96, profile) == 0, profile
+
+
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_squeeze_and_excite_scales_the_next_weights(batch, stride):
+    def excite(x, scales, weight):
+        return F.conv2d(x * scales.sigmoid(), weight, stride=stride)
+
+    x = torch.randn(batch, 40, 20, 21).contiguous(memory_format=torch.channels_last)
+    with torch_wick.profile() as profile:
+        check(excite, x, torch.randn(batch, 40, 1, 1), torch.randn(24, 40, 1, 1))
+    assert passes_over(x.numel(), profile) == 0, profile
+
+
+def test_a_value_in_many_concatenations_needs_few_kinds_of_kernel():
+    def densely(x, weights):
+        pieces = [x]
+        for weight in weights:
+            pieces.append(torch.cat(pieces, 1).relu() @ weight)
+        return torch.cat(pieces, 1)
+
+    check(densely, torch.randn(50, 16), [torch.randn(16 * n, 16) / n for n in range(1, 17)])
+    assert torch_wick.metrics()["kernels_compiled"] <= 12
