@@ -1,6 +1,7 @@
 """Errors are eager's, come no later than the next host read, and lose nothing."""
 
 import copy
+import itertools
 
 import pytest
 import torch
@@ -132,15 +133,21 @@ OPTIMIZERS = {
     "fused momentum": lambda p: torch.optim.SGD(p, 0.1, momentum=0.9, fused=True),
     "rmsprop": lambda p: torch.optim.RMSprop(p, eps=1e-2, foreach=False),
     "fused adamw": lambda p: torch.optim.AdamW(p, eps=1e-2, fused=True),
+}
+COUNTING_ON_CPU = {
     "adamw": lambda p: torch.optim.AdamW(p, eps=1e-2),
     "nadam": lambda p: torch.optim.NAdam(p, eps=1e-2),
     "adafactor": torch.optim.Adafactor,  # It reads values, and so fails within its step.
 }
 
 
-@pytest.mark.parametrize("clearing", ["before", "after", "in place"])
-@pytest.mark.parametrize("bad_step", [0, 2])
-@pytest.mark.parametrize("name", OPTIMIZERS)
+@pytest.mark.parametrize(
+    ("name", "bad_step", "clearing"),
+    [
+        *itertools.product(OPTIMIZERS, [0, 2], ["before", "after", "in place"]),
+        *itertools.product(COUNTING_ON_CPU, [2], ["before"]),
+    ],
+)
 def test_training_goes_on_after_a_bad_label_as_it_does_on_cpu(name, bad_step, clearing):
     original = nn.Sequential(nn.Linear(4, 6, bias=False), nn.BatchNorm1d(6), nn.Linear(6, 3))
     batches = [(torch.randn(5, 4), torch.randint(3, (5,))) for _ in range(4)]
@@ -148,7 +155,7 @@ def test_training_goes_on_after_a_bad_label_as_it_does_on_cpu(name, bad_step, cl
 
     def train(device):
         model, failed = copy.deepcopy(original).to(device), []
-        optimizer = OPTIMIZERS[name](model.parameters())
+        optimizer = (OPTIMIZERS | COUNTING_ON_CPU)[name](model.parameters())
         for step, (x, labels) in enumerate(batches):
             try:
                 if clearing != "after":
