@@ -6,6 +6,7 @@ record as the device's tensors do. A node that cannot be recorded splits its seg
 
 import itertools
 import threading
+import weakref
 from collections.abc import Collection, Sequence
 from operator import attrgetter
 from typing import Any
@@ -19,6 +20,16 @@ from ._nodes import Values, is_item
 
 # Frozen weights have one stand-in for all graphs, and it can be in one capture at a time.
 _capturing = threading.RLock()
+_watched_weights: "weakref.WeakSet[torch.UntypedStorage]" = weakref.WeakSet()
+
+
+def _forget_at_death(weight: object) -> None:
+    """Dynamo keeps a graph for good, but packed weights must die with their model."""
+    if not isinstance(weight, torch.Tensor) or not torch._C._has_storage(weight):
+        return
+    if (storage := weight.untyped_storage()) not in _watched_weights:
+        _watched_weights.add(storage)
+        weakref.finalize(storage, native.forget_weight, storage._cdata).atexit = False
 
 
 class _Step:
@@ -49,8 +60,8 @@ class _Step:
 class _Segment(_Step):
     def __init__(self, nodes: Sequence[fx.Node], program: "Program") -> None:
         super().__init__(nodes, program)
-        is_frozen = [node in program.frozen for node in self.inputs]
-        self._native = native.make_segment(is_frozen, program.sees_offsets, *program.changes)
+        self._is_frozen = [node in program.frozen for node in self.inputs]
+        self._native = native.make_segment(self._is_frozen, program.sees_offsets, *program.changes)
 
     def run(self, values: Values, program: "Program") -> bool:
         arguments = [values[node] for node in self.inputs]
@@ -67,6 +78,8 @@ class _Segment(_Step):
 
     def _capture(self, arguments: list[Any]) -> set[fx.Node] | None:
         """Gives the nodes that cannot be traced, or None if these arguments cannot be."""
+        for weight in itertools.compress(arguments, self._is_frozen):
+            _forget_at_death(weight)
         stand_ins = native.begin_capture(self._native, arguments)
         if stand_ins is None:
             return None

@@ -130,7 +130,7 @@ Snapshot Verification::by_compiler(Snapshot state, Range range) const {
     if (!is_needed(part.origins[i], range.end)) slots[i].storage->release();
   }
   // Where a program refuses its operands, the framework's kernels take over.
-  if (!run(programs_.plan_for(part.trace, host_), part.trace, host_))
+  if (!run(programs_.plan_for(part.trace, host_, false), part.trace, host_))
     return by_oracle(std::move(state), range);
   for (int i = 0; i < count(slots); ++i) {
     const int slot = part.origins[i];

@@ -11,6 +11,16 @@ using Step = ShapeTape::Step;
 
 thread_local ShapeTape* current_tape = nullptr;
 
+/// The entry that a calculation like this one last had, on any tape. Passes repeat a few thousand
+/// calculations millions of times, and checking a guess is much quicker than a search.
+int& guess_for(const std::array<int64_t, 5>& key) {
+  constexpr int kBits = 12;
+  thread_local std::array<int, 1 << kBits> guesses{};
+  uint64_t hash = 0;
+  for (const int64_t word : key) hash = (hash + static_cast<uint64_t>(word)) * 0x9e3779b97f4a7c15;
+  return guesses[hash >> (64 - kBits)];
+}
+
 int64_t evaluate(Step step, int64_t a, int64_t b) {
   switch (step) {
     case Step::Add:
@@ -84,10 +94,16 @@ Extent ShapeTape::record(Step step, const Extent& a, const Extent& b) {
   if (a.is_constant() && b.is_constant()) return result;
   if (current_tape == nullptr) fail("a symbolic extent was used outside its compilation");
   auto& entries = current_tape->entries_;
-  const auto [found, is_new] = current_tape->shared_.try_emplace(
-      {a.entry_, b.entry_, a.value_, b.value_, static_cast<int64_t>(step)}, count(entries));
-  if (is_new) entries.push_back({step, a, b, result.value_});
-  result.entry_ = found->second;
+  const std::array<int64_t, 5> key = {a.entry_, b.entry_, a.value_, b.value_,
+                                      static_cast<int64_t>(step)};
+  int& guess = guess_for(key);
+  if (guess >= count(entries) || entries[guess].step != step ||
+      entries[guess].a.identity() != a.identity() || entries[guess].b.identity() != b.identity()) {
+    const auto [found, is_new] = current_tape->shared_.try_emplace(key, count(entries));
+    if (is_new) entries.push_back({step, a, b, result.value_});
+    guess = found->second;
+  }
+  result.entry_ = guess;
   return result;
 }
 

@@ -19,6 +19,17 @@ constexpr int64_t kSmallestRecycled = int64_t{128} << 10;
 // What idle blocks may hold back from the rest of the process.
 constexpr int64_t kMostIdleBytes = int64_t{512} << 20;
 constexpr int64_t kHugePage = int64_t{2} << 20;
+// A block serves requests that are up to one part in this many smaller.
+constexpr int64_t kSlackParts = 8;
+
+struct Block {
+  void* data;
+  int64_t bytes;
+};
+
+bool serves(int64_t capacity, int64_t bytes) {
+  return bytes <= capacity && capacity - bytes <= capacity / kSlackParts;
+}
 
 class Recycler {
  public:
@@ -28,21 +39,28 @@ class Recycler {
     return *recycler;
   }
 
-  void* take(int64_t bytes) {
+  /// Null if none serves. The caller's new block then replaces one that is a little too small, or
+  /// each new shape would leave idle blocks behind.
+  Block take(int64_t bytes) {
     const std::lock_guard lock(block_mutex);
-    const auto found = std::find_if(idle_.begin(), idle_.end(),
-                                    [&](const Block& block) { return block.bytes == bytes; });
-    if (found == idle_.end()) return nullptr;
-    void* data = found->data;
-    idle_bytes_ -= bytes;
+    auto found = std::ranges::find_if(idle_, [&](Block b) { return serves(b.bytes, bytes); });
+    if (found == idle_.end())
+      found = std::ranges::find_if(idle_, [&](Block b) { return serves(bytes, b.bytes); });
+    if (found == idle_.end()) return {};
+    const Block block = *found;
     idle_.erase(found);
-    return data;
+    idle_bytes_ -= block.bytes;
+    memory_use.reserved.add(-block.bytes);
+    if (block.bytes >= bytes) return block;
+    std::free(block.data);
+    return {};
   }
 
   void give(void* data, int64_t bytes) {
     const std::lock_guard lock(block_mutex);
     idle_.push_front({data, bytes});
     idle_bytes_ += bytes;
+    memory_use.reserved.add(bytes);
     shrink_to(kMostIdleBytes);
   }
 
@@ -56,11 +74,6 @@ class Recycler {
   }
 
  private:
-  struct Block {
-    void* data;
-    int64_t bytes;
-  };
-
   std::deque<Block> idle_;  // The most recently used, and so the likeliest to be cached, first.
   int64_t idle_bytes_ = 0;
 };
@@ -84,7 +97,6 @@ void* allocate_fresh(int64_t bytes) {
     data = try_allocating(bytes);
   }
   if (data == nullptr) fail("out of memory: could not allocate ", bytes, " bytes");
-  memory_use.reserved.add(bytes);
   // Aligning the block itself to a huge page would leave gaps as large as a layer's weights.
   const auto address = std::bit_cast<int64_t>(data);
   const int64_t skipped = round_up(address, kHugePage) - address;
@@ -97,14 +109,13 @@ void* allocate_fresh(int64_t bytes) {
 }  // namespace
 
 Memory allocate(int64_t bytes) {
-  void* data = bytes < kSmallestRecycled ? nullptr : Recycler::instance().take(bytes);
-  if (data == nullptr) data = allocate_fresh(bytes);
-  memory_use.allocated.add(bytes);
-  return {data, [bytes](void* block) {
-            memory_use.allocated.add(-bytes);
-            if (bytes >= kSmallestRecycled) return Recycler::instance().give(block, bytes);
-            memory_use.reserved.add(-bytes);
-            std::free(block);
+  Block block = bytes < kSmallestRecycled ? Block{} : Recycler::instance().take(bytes);
+  if (block.data == nullptr) block = {allocate_fresh(bytes), bytes};
+  memory_use.add(bytes);
+  return {block.data, [bytes, capacity = block.bytes](void* data) {
+            memory_use.add(-bytes);
+            capacity < kSmallestRecycled ? std::free(data)
+                                         : Recycler::instance().give(data, capacity);
           }};
 }
 

@@ -5,9 +5,21 @@
 
 #include "runtime/metrics.h"
 #include "runtime/profile.h"
+#include "support/lru.h"
 
 namespace wick {
 namespace {
+
+// Forgetting one only makes a later plan prepare its weights again.
+constexpr size_t kMostIdentities = 4096;
+
+/// One number for the whole description, as every run compares it for every weight.
+Words interned(Words description) {
+  static auto* known = new Lru<int64_t>(kMostIdentities);
+  static int64_t last = 0;
+  const int64_t* found = known->find(description);
+  return {found != nullptr ? *found : known->insert(std::move(description), ++last)};
+}
 
 Words identity_of(const Plan& plan) {
   Words identity;
@@ -19,7 +31,7 @@ Words identity_of(const Plan& plan) {
     identity.push_back(-call->kernel->serial);
     append_list(identity, call->arguments);
   }
-  return identity;
+  return interned(std::move(identity));
 }
 
 Shape distinct(Shape extents) {

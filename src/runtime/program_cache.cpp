@@ -1,5 +1,6 @@
 #include "runtime/program_cache.h"
 
+#include <algorithm>
 #include <chrono>
 
 #include "lower/lower.h"
@@ -14,6 +15,9 @@ namespace {
 constexpr size_t kMostStructures = 512;
 constexpr size_t kMostProgramsPerStructure = 16;
 constexpr size_t kMostPlansPerProgram = 32;
+// Shapes are far apart if a storage has this many times the elements, and is not small in both.
+constexpr int64_t kFarRatio = 4;
+constexpr int64_t kSmallStorage = 1 << 12;
 
 /// Accounts for the making of one plan.
 class CompileTimer {
@@ -39,6 +43,18 @@ bool covers(const std::vector<bool>& written, const std::vector<bool>& needed) {
   return std::equal(written.begin(), written.end(), needed.begin(), std::greater_equal<>());
 }
 
+Words lengths_of(const Trace& trace) {
+  Words lengths;
+  for (const Slot& slot : trace.slots()) lengths.push_back(trace.extents()[slot.length_at]);
+  return lengths;
+}
+
+bool are_near(const Words& lengths, const Words& others) {
+  return std::equal(lengths.begin(), lengths.end(), others.begin(), [](int64_t a, int64_t b) {
+    return std::max(a, b) < std::max(kFarRatio * std::min(a, b), kSmallStorage);
+  });
+}
+
 }  // namespace
 
 ProgramCache::ProgramCache() : structures_(kMostStructures) {}
@@ -59,7 +75,8 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
                                              const std::vector<bool>& changing) {
   Program program{.outputs = outputs,
                   .changing = changing,
-                  .plans = Lru<std::shared_ptr<const Plan>>(kMostPlansPerProgram)};
+                  .lengths = lengths_of(trace),
+                  .plans = Lru<KnownPlan>(kMostPlansPerProgram)};
   {
     const ShapeTape::Recording recording(program.tape);
     Dump& dump = program.dump = Dump(trace);
@@ -77,37 +94,48 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
     dump.write("schedule", program.schedule);
   }
   ++metrics().compiles;
-  if (structure.programs.size() == kMostProgramsPerStructure) structure.programs.pop_front();
+  if (structure.programs.size() == kMostProgramsPerStructure)
+    structure.programs.erase(std::ranges::min_element(structure.programs, {}, &Program::last_used));
   Program& placed = structure.programs.emplace_back(std::move(program));
   placed.planner.emplace(placed.schedule);
   return placed;
 }
 
-const Plan& ProgramCache::plan_for(const Trace& trace, Host& host,
+const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_specialise,
                                    const std::vector<bool>& changing) {
-  std::vector<bool> outputs;
+  std::vector<bool>& outputs = outputs_;
+  outputs.clear();
   for (const Slot& slot : trace.slots())
     outputs.push_back(slot.is_written && slot.storage->is_held());
   const kernels::Machine machine{host_target(), host.threads()};
-  Words key = joined(trace.extents(), {machine.threads});
+  key_ = trace.extents();
+  key_.push_back(machine.threads);
 
   const auto serves = [&](const Program& program) {
     return covers(program.outputs, outputs) && program.changing == changing;
   };
 
   Structure& structure = structure_of(trace);
+  bool deserves_better = false;
   for (Program& program : structure.programs) {
-    if (const auto* plan = serves(program) ? program.plans.find(key) : nullptr) return **plan;
+    KnownPlan* known = serves(program) ? program.plans.find(key_) : nullptr;
+    if (known == nullptr) continue;
+    program.last_used = ++requests_;
+    if (known->suits_program || !may_specialise || ++known->runs < kRecurrences)
+      return *known->plan;
+    deserves_better = true;
   }
+  const Words lengths = lengths_of(trace);
   const CompileTimer timer;
   const auto plan = [&](Program& program, const Words& replay) -> const Plan& {
+    program.last_used = ++requests_;
     std::shared_ptr<const Plan> made = program.planner->plan(replay, machine, host);
     timer.report(trace, outputs);
     program.dump.finish(trace, *made, replay, machine);
-    return *program.plans.insert(std::move(key), std::move(made));
+    return *program.plans.insert(key_, {std::move(made), are_near(program.lengths, lengths)}).plan;
   };
   for (Program& program : structure.programs) {
-    if (!serves(program)) continue;
+    if (!serves(program) || (deserves_better && !are_near(program.lengths, lengths))) continue;
     if (const std::optional<Words> replay = program.tape.replay(trace.extents()))
       return plan(program, *replay);
   }

@@ -10,30 +10,45 @@ namespace wick {
 
 class ProgramCache {
  public:
+  /// A shape that has come this often, and is far from the one that its program's tiles and
+  /// algorithms were chosen for, gets a program of its own.
+  static constexpr int kRecurrences = 16;
+
   ProgramCache();
 
   /// Whether a trace of this structure came before. It has, from now on.
   bool has_seen(const Trace& trace);
 
   /// Compiles whatever is missing. The plan lasts until the next call. `changing` says, by
-  /// storage, which are known to have other contents in each run.
-  const Plan& plan_for(const Trace& trace, Host& host, const std::vector<bool>& changing = {});
+  /// storage, which are known to have other contents in each run. Without `may_specialise`, every
+  /// repeat of a trace gets the same program, and so the same bits.
+  const Plan& plan_for(const Trace& trace, Host& host, bool may_specialise,
+                       const std::vector<bool>& changing = {});
 
  private:
+  struct KnownPlan {
+    std::shared_ptr<const Plan> plan;
+    bool suits_program;
+    int64_t runs = 1;
+  };
+
   struct Program {
     ShapeTape tape;
     /// By storage. A program serves any trace that needs no more than these.
     std::vector<bool> outputs;
     std::vector<bool> changing;
+    Words lengths;  // Of the storages that it was compiled for.
+    int64_t last_used = 0;
     Schedule schedule;
-    Lru<std::shared_ptr<const Plan>> plans;
+    Lru<KnownPlan> plans;
     std::optional<Planner> planner;  // Made once the schedule has its final address.
     Dump dump;
   };
 
   struct Structure {
     Words first_extents;
-    /// They differ in their guards or outputs. The oldest, and so the most specialised, is first.
+    /// They differ in their guards, outputs or hints. The oldest is asked first, so that a later,
+    /// more general one displaces none.
     std::list<Program> programs;
   };
 
@@ -42,6 +57,10 @@ class ProgramCache {
                           const std::vector<bool>& outputs, const std::vector<bool>& changing);
 
   Lru<Structure> structures_;
+  int64_t requests_ = 0;
+  // Of the latest request. They keep their capacity, so that a hit allocates nothing.
+  std::vector<bool> outputs_;
+  Words key_;
 };
 
 }  // namespace wick

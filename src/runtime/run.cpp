@@ -14,6 +14,32 @@ namespace {
 
 using Kind = Buffer::Kind;
 
+/// A vector that has the capacity of an earlier one, so that a run allocates none.
+template <typename Item>
+class Recycled : public std::vector<Item> {
+ public:
+  explicit Recycled(size_t size = 0) {
+    if (!spares().empty()) {
+      this->swap(spares().back());
+      spares().pop_back();
+    }
+    this->resize(size);
+  }
+  ~Recycled() {
+    this->clear();
+    spares().push_back(std::move(*this));
+  }
+  Recycled(const Recycled&) = delete;
+  Recycled& operator=(const Recycled&) = delete;
+
+ private:
+  // Guarded by the device lock. Never destroyed: work may run while static objects are.
+  static std::vector<std::vector<Item>>& spares() {
+    static auto* vectors = new std::vector<std::vector<Item>>;
+    return *vectors;
+  }
+};
+
 class Execution {
  public:
   Execution(const Plan& plan, const Trace& trace, Host& host)
@@ -110,7 +136,7 @@ class Execution {
   /// A recipe's result lives on its first source, and so dies with the model that it belongs to.
   static Memory kept(const Plan& recipe, const Trace& trace, Host& host) {
     Storage* owner = nullptr;
-    Words versions;
+    Recycled<int64_t> versions;
     int result = 0;
     for (const int id : recipe.buffers) {
       const Buffer& buffer = recipe.schedule->buffers[id];
@@ -127,7 +153,7 @@ class Execution {
       Execution execution(recipe, trace, host);
       execution.own(result, derived.memory);
       execution.run();
-      derived.versions = std::move(versions);
+      derived.versions = versions;
       ++metrics().recipes_run;
     }
     return derived.memory;
@@ -165,8 +191,8 @@ class Execution {
   const Trace& trace_;
   Host& host_;
   KernelObserver* const observer_ = observer()->kernel_observer();
-  std::vector<void*> addresses_;  // By buffer.
-  std::vector<Memory> owned_;
+  Recycled<void*> addresses_;  // By buffer.
+  Recycled<Memory> owned_;
   char* workspaces_ = nullptr;
   const Step* latest_call_ = nullptr;
 };

@@ -17,6 +17,8 @@ class Lru {
   explicit Lru(size_t capacity) : capacity_(capacity) {}
 
   Item* find(const Words& key) {
+    // A loop asks for one long key again and again, and comparing is much faster than hashing.
+    if (!entries_.empty() && entries_.front().first == key) return &entries_.front().second;
     const auto found = index_.find(key);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);

@@ -17,6 +17,7 @@
 #include "torch/refusals.h"
 #include "torch/registration.h"
 #include "torch/request.h"
+#include "torch/shortcuts.h"
 #include "torch/storages.h"
 #include "trace/options.h"
 #include "trace/recorder.h"
@@ -50,6 +51,8 @@ void register_kernels() {
   register_redispatching_kernels(aten, above_autograd);
   register_recurrent_layers(aten);
   register_recurrent_layers(above_autograd);
+  register_shortcuts(aten);
+  register_shortcuts(above_autograd);
   register_table(aten);
   for (const Key key : {Key::PrivateUse1, Key::NestedTensorPrivateUse1}) {
     library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<run_at_once>());

@@ -141,12 +141,9 @@ std::vector<IValue> Inputs::over(const std::vector<c10::Storage>& storages) cons
   return values;
 }
 
-void forget_dead_weights() {
-  std::erase_if(frozen_storages(), [](const auto& entry) {
-    if (!entry.second.source.expired()) return false;
-    core_storage(entry.second.stand_in)->drop_derived();
-    return true;
-  });
+void forget_frozen_storage(const c10::StorageImpl* source) {
+  if (const auto entry = frozen_storages().extract(source))
+    core_storage(entry.mapped().stand_in)->drop_derived();
 }
 
 }  // namespace wick::bridge

@@ -57,7 +57,7 @@ class Inputs {
   std::vector<Region> regions_;
 };
 
-/// Frees the packed weights of the frozen storages that have died.
-void forget_dead_weights();
+/// Frees the packed forms of a storage that is dying, if it was frozen. It is not dereferenced.
+void forget_frozen_storage(const c10::StorageImpl* source);
 
 }  // namespace wick::bridge

@@ -78,7 +78,6 @@ class Predictor {
     if (entry_.geometry == Geometry::Meta) ask_rule();
     if (entry_.lowering != nullptr && !is_complex()) try_lowering();
     if (!prediction_.is_lowered) rehearse();
-    prediction_.settings = current_settings();
     prediction_.seconds += kSecondsPerCall;
     for (const IValue& value : arguments_) {
       for_each_tensor(
@@ -341,14 +340,20 @@ std::optional<Prediction> try_predicting(const DeviceOperator& op, Arguments arg
 }  // namespace
 
 const Prediction* predict(const DeviceOperator& op, Arguments arguments) {
-  thread_local Words signature;
-  thread_local Lru<std::optional<Prediction>> known(kMostPredictions);
-  if (!describe(op, arguments, current_settings(), signature)) return nullptr;
+  struct Memo {
+    Words signature;
+    Lru<std::optional<Prediction>> known{kMostPredictions};
+  };
+  thread_local Memo memo;
+  auto& [signature, known] = memo;
+  const int64_t settings = op.entry.is_pointwise ? settings_for_pointwise() : current_settings();
+  if (!describe(op, arguments, settings, signature)) return nullptr;
   std::optional<Prediction>* prediction = known.find(signature);
   if (prediction == nullptr) {
     WarningWatch watch;
     thread_local std::optional<Prediction> latest;
     latest = try_predicting(op, arguments);
+    if (latest) latest->settings = settings;
     // A call that warns is predicted afresh each time, and so warns each time.
     prediction = watch.has_warned ? &latest : &known.insert(signature, std::move(latest));
   }

@@ -51,7 +51,7 @@ class Recording {
   }
 
   /// Returns the new tensors.
-  c10::SmallVector<Tensor, 3> record() {
+  c10::SmallVector<Tensor, 3> record(const Options& options) {
     c10::SmallVector<Tensor, 3> results;
     for (int i = 0; i < count(prediction_.results); ++i) {
       const std::optional<TensorGeometry>& result = prediction_.results[i];
@@ -62,7 +62,6 @@ class Recording {
         set_geometry(target(i), result->sizes, result->strides);
       }
     }
-    const Options& options = current_options();
     const bool may_lower = prediction_.is_lowered && !writes_besides_out() &&
                            (options.numerics == Numerics::Fast || prediction_.is_exact ||
                             options.decomposes(op_.entry.name));
@@ -72,13 +71,12 @@ class Recording {
     recorder.make_room(prediction_.settings);
     admit(recorder);
     c10::SmallVector<int, 12> slots;
-    const auto add_slot = [&](const Tensor& tensor) {
-      slots.push_back(
-          recorder.slot_of(core_storage(tensor.storage()), *held_dtype_of(tensor.scalar_type())));
-    };
-    for (const Operand& operand : operands_) add_slot(*operand.tensor);
+    for (const Operand& operand : operands_)
+      slots.push_back(recorder.slot_of(*operand.storage, operand.dtype));
     for (const Tensor& result : results) {
-      if (result.defined()) add_slot(result);
+      if (!result.defined()) continue;
+      slots.push_back(
+          recorder.slot_of(core_storage(result.storage()), *held_dtype_of(result.scalar_type())));
     }
     recorder.trace().begin(op_.traced[prediction_.may_fail], may_lower, prediction_.common_type,
                            count(arguments_), count(results));
@@ -94,6 +92,9 @@ class Recording {
     const Tensor* tensor;
     int position;
     bool is_written;
+    // From its admission on.
+    const std::shared_ptr<Storage>* storage = nullptr;
+    DType dtype = DType::F32;
   };
 
   const Tensor& target(int result) const { return arguments_[op_.targets[result]].toTensor(); }
@@ -142,6 +143,10 @@ class Recording {
 
   /// Whether eager's outcome would depend on its order of work, or a storage has two types.
   bool has_hazard() const {
+    const auto is_harmless = [&](const Operand& operand) {
+      return !operand.is_written && operand.tensor->dtype() == operands_[0].tensor->dtype();
+    };
+    if (std::ranges::all_of(operands_, is_harmless)) return false;
     const auto storage_of = [](const Operand& operand) {
       return operand.tensor->storage().unsafeGetStorageImpl();
     };
@@ -172,12 +177,14 @@ class Recording {
   }
 
   /// A storage that holds an error raises it, unless the call gives it new contents.
-  void admit(Recorder& recorder) const {
+  void admit(Recorder& recorder) {
     c10::SmallVector<Storage*, 2> revived;
-    for (const Operand& operand : operands_) {
+    for (Operand& operand : operands_) {
       const Tensor& tensor = *operand.tensor;
-      Storage& storage = *core_storage(tensor.storage());
-      recorder.admit(storage, *held_dtype_of(tensor.scalar_type()), operand.is_written);
+      operand.storage = &core_storage(tensor.storage());
+      operand.dtype = *held_dtype_of(tensor.scalar_type());
+      Storage& storage = **operand.storage;
+      recorder.admit(storage, operand.dtype, operand.is_written);
       if (!storage.failure()) continue;
       // Eager would never have made the failed step's gradient, so the next one starts afresh.
       const bool ignores_contents =
@@ -221,8 +228,9 @@ bool gather_operands(const DeviceOperator& op, IValue* arguments) {
 
 bool try_recording(const DeviceOperator& op, torch::jit::Stack& stack) {
   const size_t first = stack.size() - op.parameters.size();
-  if (!gather_operands(op, stack.data() + first) || current_options().compile == CompileMode::Never)
-    return false;
+  if (!gather_operands(op, stack.data() + first)) return false;
+  const Options& options = current_options();
+  if (options.compile == CompileMode::Never) return false;
   const Arguments arguments(stack.data() + first, op.parameters.size());
   const Prediction* prediction = predict(op, arguments);
   if (prediction == nullptr) return false;
@@ -230,8 +238,8 @@ bool try_recording(const DeviceOperator& op, torch::jit::Stack& stack) {
   if (!recording.is_possible()) return false;
   refuse_sparse_gradient(op.handle.schema(), arguments);
 
-  c10::SmallVector<Tensor, 3> results = recording.record();
-  if (!op.handle.schema().returns().empty()) {
+  c10::SmallVector<Tensor, 3> results = recording.record(options);
+  if (!op.targets.empty() && !op.handle.schema().returns().empty()) {
     for (const int position : op.targets) results.push_back(arguments[position].toTensor());
   }
   stack.resize(first);

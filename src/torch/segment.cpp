@@ -36,10 +36,12 @@ class Segment final : public torch::CustomClassHolder {
     const std::optional<Inputs> inputs = inputs_of(arguments);
     const Replay* replay = inputs ? replays_.find(key_of(*inputs)) : nullptr;
     if (replay == nullptr) return {};
-    if (replay != planned_) {
+    repeats_ = replay == planned_ ? repeats_ + 1 : 0;
+    if (repeats_ < ProgramCache::kRecurrences) {
       planned_ = nullptr;
       plan_ = replay->trace.size() > 0
-                  ? &programs_.plan_for(replay->trace, torch_host(), replay->changing)
+                  ? &programs_.plan_for(replay->trace, torch_host(),
+                                        compile_mode() == CompileMode::Auto, replay->changing)
                   : nullptr;
       planned_ = replay;
     }
@@ -48,10 +50,8 @@ class Segment final : public torch::CustomClassHolder {
 
   /// The arguments' stand-ins, or None if the calls must run one by one.
   IValue begin_capture(Values arguments) {
-    forget_dead_weights();
     const std::optional<Inputs> inputs = inputs_of(arguments);
-    if (!inputs || changes_.compile.value_or(current_options().compile) == CompileMode::Never)
-      return {};
+    if (!inputs || compile_mode() == CompileMode::Never) return {};
     capture_key_ = key_of(*inputs);
     auto capture = std::make_unique<Capture>(changes_);
     IValue stand_ins = list_of(capture->stand_ins(*inputs));
@@ -68,6 +68,8 @@ class Segment final : public torch::CustomClassHolder {
   }
 
  private:
+  CompileMode compile_mode() const { return changes_.compile.value_or(current_options().compile); }
+
   std::optional<Inputs> inputs_of(Values arguments) const {
     TORCH_CHECK(arguments.size() == rules_.is_frozen.size(), "wick: the graph takes ",
                 rules_.is_frozen.size(), " inputs, not ", arguments.size());
@@ -89,8 +91,9 @@ class Segment final : public torch::CustomClassHolder {
   ProgramCache programs_;
   Lru<Replay> replays_{kMostReplays};
   Words key_;
-  // A plan lasts until the next is asked for, so a loop over one geometry asks only once.
+  // A plan lasts until the next is asked for, so a loop over one geometry soon stops asking.
   const Replay* planned_ = nullptr;
+  int64_t repeats_ = 0;
   const Plan* plan_ = nullptr;
   std::unique_ptr<Capture> capture_;
   Words capture_key_;
@@ -140,6 +143,11 @@ void count_fallback(const c10::OperatorHandle&, Stack* stack) {
   count_call(metrics().fallbacks, name.toStringView());
 }
 
+void forget_weight(const c10::OperatorHandle&, Stack* stack) {
+  const DeviceLock lock = lock_device();
+  forget_frozen_storage(std::bit_cast<const c10::StorageImpl*>(torch::jit::pop(*stack).toInt()));
+}
+
 /// These are no tensor operations, so dispatch modes are not shown them.
 template <c10::BoxedKernel::BoxedKernelFunction* function>
 void define(torch::Library& api, const std::string& name, const char* signature) {
@@ -158,6 +166,7 @@ TORCH_LIBRARY_FRAGMENT(wick, api) {
   define<run_segment>(api, "run_segment", "(Capsule segment, Any[] inputs) -> Any[]?");
   define<begin_capture>(api, "begin_capture", "(Capsule segment, Any[] inputs) -> Any[]?");
   define<end_capture>(api, "end_capture", "(Capsule segment, Any[]? outputs) -> ()");
+  define<forget_weight>(api, "forget_weight", "(int storage) -> ()");
   define<count_fallback>(api, "count_fallback", "(str name) -> ()");
 }
 

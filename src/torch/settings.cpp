@@ -4,6 +4,7 @@
 #include <ATen/Parallel.h>
 #include <c10/core/DefaultDtype.h>
 
+#include <atomic>
 #include <bit>
 #include <limits>
 
@@ -51,15 +52,20 @@ void set_precision(at::Float32Op op, uint8_t wanted) {
   }
 }
 
-}  // namespace
+/// Each takes several look-ups in a hash table.
+struct Precisions {
+  uint8_t matmul, convolution;
+};
 
-int64_t current_settings() {
+std::atomic<Precisions> last_precisions = Precisions{};
+
+int64_t settings_with(Precisions precisions) {
   const at::Context& context = at::globalContext();
   return std::bit_cast<int64_t>(Settings{
       .threads = static_cast<uint16_t>(at::get_num_threads()),
       .default_dtype = static_cast<uint8_t>(c10::get_default_dtype_as_scalartype()),
-      .matmul_precision = precision_of(at::Float32Op::MATMUL),
-      .convolution_precision = precision_of(at::Float32Op::CONV),
+      .matmul_precision = precisions.matmul,
+      .convolution_precision = precisions.convolution,
       .uses_onednn = context.userEnabledMkldnn(),
       .uses_nnpack = context.userEnabledNNPACK(),
       .is_deterministic = context.deterministicAlgorithms(),
@@ -67,6 +73,22 @@ int64_t current_settings() {
       .flushes_denormals = flushes_denormals(),
       .unused = 0,
   });
+}
+
+Precisions current_precisions() {
+  return {precision_of(at::Float32Op::MATMUL), precision_of(at::Float32Op::CONV)};
+}
+
+}  // namespace
+
+int64_t current_settings() {
+  const Precisions precisions = current_precisions();
+  last_precisions.store(precisions, std::memory_order_relaxed);
+  return settings_with(precisions);
+}
+
+int64_t settings_for_pointwise() {
+  return settings_with(last_precisions.load(std::memory_order_relaxed));
 }
 
 void apply_settings(int64_t word) {
@@ -88,6 +110,7 @@ void apply_settings(int64_t word) {
   if (wanted.flushes_denormals != now.flushes_denormals) {
     context.setFlushDenormal(wanted.flushes_denormals);
   }
+  last_precisions.store(current_precisions(), std::memory_order_relaxed);
 }
 
 }  // namespace wick::bridge

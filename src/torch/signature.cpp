@@ -11,20 +11,24 @@ namespace {
 using c10::IValue;
 using Key = c10::DispatchKey;
 
-// Negative, unlike the dtype that starts a tensor or a parameter.
+// Negative, unlike the word that starts a tensor or a parameter.
 enum Tag : int8_t { kNone = -7, kDevice, kList, kText, kInteger, kBool, kReal };
+
+/// Faster than `insert`, whose call costs more than copying a few words does.
+template <typename... Numbers>
+void append(Words& words, Numbers... numbers) {
+  (words.push_back(static_cast<int64_t>(numbers)), ...);
+}
 
 /// Rules look at no more than a scalar's sign, so a learning rate can change for free.
 bool add_parameter(const c10::Scalar& number, Words& words) {
   if (number.isSymbolic() || !held_dtype_of(number.type())) return false;
   if (number.isComplex()) {
-    words.insert(words.end(),
-                 {static_cast<int64_t>(number.type()), number.toComplexDouble().imag() == 0});
+    append(words, number.type(), number.toComplexDouble().imag() == 0);
     return true;
   }
   const double value = number.toDouble();
-  words.insert(words.end(), {static_cast<int64_t>(number.type()),
-                             std::isnan(value) ? 2 : (value > 0) - (value < 0)});
+  append(words, number.type(), std::isnan(value) ? 2 : (value > 0) - (value < 0));
   return true;
 }
 
@@ -36,11 +40,12 @@ bool add_tensor(const at::Tensor& tensor, Words& words) {
       !held_dtype_of(tensor.scalar_type())) {
     return false;
   }
-  words.insert(words.end(), {static_cast<int64_t>(tensor.scalar_type()),
-                             is_host_scalar + tensor.unsafeGetTensorImpl()->is_wrapped_number()});
-  words.push_back(tensor.is_conj());
-  append_list(words, tensor.sizes());
-  append_list(words, tensor.strides());
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  const int form = is_host_scalar + tensor.unsafeGetTensorImpl()->is_wrapped_number();
+  append(words, sizes.size() << 16 | static_cast<int>(tensor.scalar_type()) << 8 | form << 1 |
+                    static_cast<int>(tensor.is_conj()));
+  for (size_t axis = 0; axis < sizes.size(); ++axis) append(words, sizes[axis], strides[axis]);
   return true;
 }
 
@@ -49,13 +54,13 @@ bool add(const IValue& value, Words& words) {
   if (value.isTensor() || value.isNone()) {
     words.push_back(kNone);
   } else if (value.isInt()) {
-    words.insert(words.end(), {kInteger, value.toInt()});
+    append(words, kInteger, value.toInt());
   } else if (value.isBool()) {
-    words.insert(words.end(), {kBool, value.toBool()});
+    append(words, kBool, value.toBool());
   } else if (value.isDouble()) {
-    words.insert(words.end(), {kReal, std::bit_cast<int64_t>(value.toDouble())});
+    append(words, kReal, std::bit_cast<int64_t>(value.toDouble()));
   } else if (value.isList()) {
-    words.insert(words.end(), {kList, count(value.toListRef())});
+    append(words, kList, value.toListRef().size());
     for (const IValue& item : value.toListRef()) {
       if (!add(item, words)) return false;
     }
@@ -72,7 +77,8 @@ bool add(const IValue& value, Words& words) {
 }  // namespace
 
 bool describe(const DeviceOperator& op, Arguments arguments, int64_t settings, Words& signature) {
-  signature.assign({std::bit_cast<int64_t>(&op), settings});
+  signature.clear();
+  append(signature, std::bit_cast<int64_t>(&op), settings);
   for (int position = 0; position < count(arguments); ++position) {
     const IValue& value = arguments[position];
     if (op.parameters[position].is_scalar && value.isScalar()) {

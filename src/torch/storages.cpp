@@ -12,26 +12,33 @@
 namespace wick::bridge {
 namespace {
 
-/// The context of a device storage's data pointer.
+/// The context of a device storage's data pointer. It shares one allocation with the core's
+/// storage.
 struct Link {
+  Link(int64_t bytes, Memory memory) : storage(bytes, std::move(memory)) {}
+
+  /// Points at `storage` and owns the link, until the last tensor is gone.
   std::shared_ptr<Storage> core;
   /// What the storage's exports hold on to.
   std::weak_ptr<void> lease;
   /// Whether the memory is someone else's, as after an import through DLPack.
   bool is_borrowed = false;
+  Storage storage;
 };
 
 // No process can map this, and PyTorch refuses a null pointer before it asks for the real one.
 void* sentinel() { return reinterpret_cast<void*>(uintptr_t{0xffff'9000'0000'0000}); }
 
 void unlink(void* context) {
-  const std::unique_ptr<Link> link(static_cast<Link*>(context));
-  link->core->release();
+  const std::shared_ptr<Storage> core = std::move(static_cast<Link*>(context)->core);
+  core->release();
 }
 
 c10::DataPtr make_pointer(void* address, int64_t bytes, Memory memory) {
-  return {address, new Link{std::make_shared<Storage>(bytes, std::move(memory))}, unlink,
-          the_device()};
+  auto owner = std::make_shared<Link>(bytes, std::move(memory));
+  Link* link = owner.get();
+  link->core = {std::move(owner), &link->storage};
+  return {address, link, unlink, the_device()};
 }
 
 Link& link_of(c10::StorageImpl& storage) {
@@ -156,6 +163,10 @@ void set_geometry(const at::Tensor& tensor, c10::IntArrayRef sizes, c10::IntArra
 }
 
 void check_within_storage(const at::Tensor& tensor) {
+  if (tensor.is_non_overlapping_and_dense() &&
+      (tensor.storage_offset() + tensor.numel()) * tensor.itemsize() <= tensor.storage().nbytes()) {
+    return;
+  }
   const int64_t bytes =
       bytes_needed(tensor.sizes(), tensor.strides(), tensor.itemsize(), tensor.storage_offset());
   TORCH_CHECK(bytes <= static_cast<int64_t>(tensor.storage().nbytes()), "wick: a tensor of shape ",

@@ -1,6 +1,7 @@
 #include "trace/cuts.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace wick {
 namespace {
@@ -10,6 +11,44 @@ constexpr int kLongestTrace = 1 << 15;
 // A short period is repeated up to this length, to spread the cost of a cut.
 constexpr int kPeriodicTrace = 512;
 constexpr int64_t kMostPinnedBytes = int64_t{256} << 20;
+// A loop over one model is looked for at this length and at each double of it.
+constexpr int kFirstLookForLoop = 1 << 10;
+// Of a loop's latest operands that existed before it, only a few may be new in each round.
+constexpr int kComparedOperands = 12;
+constexpr int kMostNewOperands = 4;
+
+/// The slots that an instruction reads, of those that had contents before the trace.
+std::vector<int> existing_operands(const Trace& trace, int position) {
+  const Instruction instruction = trace.decode(position);
+  std::vector<int> slots;
+  for (const Argument* tensor : instruction.tensors()) {
+    if (trace.slots()[tensor->storage].existed) slots.push_back(tensor->storage);
+  }
+  return slots;
+}
+
+/// The period of a loop that goes over the same weights again and again, as one that collects a
+/// model's outputs does, or 0. A deep model's layers repeat too, but each has weights of its own.
+int period_of_weights(const Trace& trace) {
+  const int period = find_period(trace.operators());
+  if (period == 0) return 0;
+  const int longest = trace.size() / 4;
+  std::vector<std::pair<int, int>> latest;  // Positions and slots.
+  for (int i = trace.size() - 1; i >= trace.size() - longest && count(latest) < kComparedOperands;
+       --i) {
+    for (const int slot : existing_operands(trace, i)) latest.emplace_back(i, slot);
+  }
+  if (count(latest) < kComparedOperands) return 0;
+  for (int length = period; length <= longest; length += period) {
+    int fresh = 0;
+    for (int k = 0; k < kComparedOperands && fresh <= kMostNewOperands; ++k) {
+      const auto [position, slot] = latest[k];
+      fresh += std::ranges::count(existing_operands(trace, position - length), slot) == 0;
+    }
+    if (fresh <= kMostNewOperands) return length;
+  }
+  return 0;
+}
 
 }  // namespace
 
@@ -29,12 +68,17 @@ int find_period(const Words& sequence) {
 
 bool CutPolicy::is_due(const Trace& trace) const {
   if (trace.size() >= (periodic_length_ > 0 ? periodic_length_ : kLongestTrace)) return true;
+  if (trace.size() >= kFirstLookForLoop && periodic_length_ == 0 &&
+      std::has_single_bit(static_cast<unsigned>(trace.size())) && period_of_weights(trace) > 0) {
+    return true;
+  }
   return trace.size() > 0 && Storage::pinned_bytes() - pinned_before_ > kMostPinnedBytes;
 }
 
 void CutPolicy::note_bound(const Trace& trace) {
   if (trace.size() == periodic_length_) return;
-  const int period = find_period(trace.operators());
+  int period = period_of_weights(trace);
+  if (period == 0) period = find_period(trace.operators());
   // Half the length that reached the memory bound stays clear of it.
   const int length = std::min(trace.size() / 2, kPeriodicTrace);
   periodic_length_ = period == 0 ? 0 : period * std::max(length / period, 1);

@@ -170,7 +170,7 @@ std::exception_ptr Recorder::execute() {
     return interpret(trace_, host);
   const Plan* plan = nullptr;
   try {
-    plan = &programs.plan_for(trace_, host);
+    plan = &programs.plan_for(trace_, host, !must_compile_);
   } catch (...) {
     // The compiler's failure is reported, but costs the user no results.
     interpret(trace_, host);

@@ -129,18 +129,19 @@ void Trace::begin(const Operator& op, bool may_lower, DType common_type, int arg
                   int results) {
   may_fail_ |= op.may_fail;
   starts_.push_back({count(structure_), count(extents_), count(parameters_)});
-  structure_.insert(structure_.end(),
-                    {std::bit_cast<int64_t>(&op),
-                     word({Kind::None, may_lower, static_cast<uint16_t>(arguments), results}),
-                     static_cast<int64_t>(common_type)});
+  structure_.push_back(std::bit_cast<int64_t>(&op));
+  structure_.push_back(word({Kind::None, may_lower, static_cast<uint16_t>(arguments), results}));
+  structure_.push_back(static_cast<int64_t>(common_type));
 }
 
 void Trace::tensor(int slot, std::span<const int64_t> shape, std::span<const int64_t> strides,
                    int64_t offset, bool is_written) {
   slots_[slot].is_written |= is_written;
   structure_.push_back(word({Kind::Tensor, is_written, static_cast<uint16_t>(shape.size()), slot}));
-  extents_.insert(extents_.end(), shape.begin(), shape.end());
-  extents_.insert(extents_.end(), strides.begin(), strides.end());
+  // For so few words, `insert` takes longer.
+  for (const std::span<const int64_t> numbers : {shape, strides}) {
+    for (const int64_t number : numbers) extents_.push_back(number);
+  }
   extents_.push_back(offset);
 }
 
@@ -151,7 +152,8 @@ void Trace::scalar(Literal value, Argument::Form form, bool is_structural) {
 }
 
 void Trace::plain(Kind kind, int64_t bits) {
-  structure_.insert(structure_.end(), {word({kind}), bits});
+  structure_.push_back(word({kind}));
+  structure_.push_back(bits);
 }
 
 void Trace::extent(int64_t value) {

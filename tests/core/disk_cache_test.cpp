@@ -1,9 +1,14 @@
 #include "runtime/disk_cache.h"
 
 #include <gmock/gmock.h>
+#include <linux/capability.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
+#include <array>
 #include <filesystem>
 #include <fstream>
+#include <thread>
 
 #include "jit/jit.h"
 #include "support/build_id.h"
@@ -87,6 +92,27 @@ TEST_F(DiskCacheTest, AFolderThatCannotBeMadeCostsOneWarning) {
   const std::string warning = testing::internal::GetCapturedStderr();
   EXPECT_THAT(warning, HasSubstr("WICK_CACHE_DIR"));
   EXPECT_EQ(std::count(warning.begin(), warning.end(), '\n'), 1);
+}
+
+TEST_F(DiskCacheTest, AReadOnlyFolderIsReadAndCostsOneWarning) {
+  DiskCache(folder_, kRoom).store("key", "contents");
+  fs::permissions(folder_, fs::perms::owner_write, fs::perm_options::remove);
+  testing::internal::CaptureStderr();
+  std::thread([&] {
+    // Root obeys permissions once it has no capabilities, and each thread has its own.
+    __user_cap_header_struct header{_LINUX_CAPABILITY_VERSION_3, 0};
+    std::array<__user_cap_data_struct, 2> none{};
+    ASSERT_EQ(syscall(SYS_capset, &header, none.data()), 0);
+    DiskCache cache(folder_, kRoom);
+    cache.store("one", "1");
+    cache.store("two", "2");
+    EXPECT_EQ(cache.find("key"), "contents");
+  }).join();
+  const std::string warning = testing::internal::GetCapturedStderr();
+  fs::permissions(folder_, fs::perms::owner_write, fs::perm_options::add);
+  EXPECT_THAT(warning, HasSubstr("Permission denied"));
+  EXPECT_EQ(std::count(warning.begin(), warning.end(), '\n'), 1);
+  EXPECT_EQ(files().size(), 1);
 }
 
 TEST_F(DiskCacheTest, TheBoundTakesOnlyItsOwnLeastRecentlyUsedFiles) {

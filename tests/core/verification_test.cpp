@@ -79,7 +79,7 @@ std::optional<Fault> fault_in(const std::vector<const TestOperator*>& chain,
   TestOracle oracle;
   ProgramCache programs;
   Verification verification(trace, host, oracle, programs, std::nullopt);
-  EXPECT_TRUE(run(programs.plan_for(trace, host), trace, host));
+  EXPECT_TRUE(run(programs.plan_for(trace, host, false), trace, host));
   if (is_spoiled_afterwards)
     static_cast<float*>(trace.slots()[slot].storage->memory().get())[5] = NAN;
   return verification.find_fault();

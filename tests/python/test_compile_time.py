@@ -13,8 +13,8 @@ def pointwise(x, _):
     return (x + 1).neg()
 
 
-def layer(x, weight):
-    return (x @ weight).softmax(1) + x
+def layer(x, weights):
+    return (x @ weights.pop()).softmax(1) + x
 
 
 def in_place(x, _):
@@ -23,11 +23,13 @@ def in_place(x, _):
 
 
 def seconds_to_run(step, steps):
-    x, weight = torch.ones(4, 8).to("wick"), torch.ones(8, 8).to("wick")
+    x = torch.ones(4, 8).to("wick").clone()
+    # A loop over one weight would be cut at its period.
+    weights = [torch.ones(8, 8).to("wick") for _ in range(steps)]
     torch_wick.reset_metrics()
     start = time.thread_time()
     for _ in range(steps):
-        x = step(x, weight)
+        x = step(x, weights)
     torch_wick.sync()
     assert_generated()
     return time.thread_time() - start

@@ -54,6 +54,26 @@ def test_a_loop_that_nothing_reads_is_cut_at_its_period():
     assert x.tolist() == [45_000] * 8
 
 
+def test_a_loop_that_collects_outputs_is_compiled_once_whatever_its_length():
+    model = nn.Sequential(*(m for _ in range(32) for m in (nn.Linear(4, 4), nn.Tanh())))
+    batch = torch.randn(3, 4)
+    want = model(batch).detach()
+    model.to("wick").requires_grad_(False)
+    for batches in (48, 56, 104):
+        torch_wick.reset_metrics()
+        outputs = [model(batch.to("wick")) for _ in range(batches)]
+        torch.testing.assert_close(outputs[-1].cpu(), want)
+        torch.testing.assert_close(outputs[0].cpu(), want)
+        assert batches == 48 or count("compiles") == 0
+
+
+def test_a_deep_model_is_not_mistaken_for_a_loop():
+    x = torch.ones(4).to("wick")
+    for weight in [torch.ones(4).to("wick") for _ in range(550)]:
+        x = (x * weight).neg()
+    assert count("executions") == 0
+
+
 def test_the_memory_that_a_trace_pins_is_bounded():
     batch, total = torch.ones(4 << 20), torch.zeros((), device="wick")
     for _ in range(40):

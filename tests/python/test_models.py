@@ -44,7 +44,7 @@ def test_norms_are_fused_and_only_the_input_is_transposed():
     assert sum(kernel.calls for kernel in with_products) == 21
     # The last block's norm runs inside the mean that follows it, and all others in an epilogue.
     others = [kernel for kernel in profile.kernels if kernel not in with_products]
-    assert sum(k.calls for k in others if "aten::native_batch_norm" in k.operators) == 1
+    assert sum(k.calls for k in others if "aten::batch_norm" in k.operators) == 1
     copies = [kernel for kernel in others if kernel.name == "copy"]
     assert sum(k.calls for k in copies if k.bytes >= images.nbytes * k.calls) == 1
 

@@ -29,7 +29,7 @@ def test_the_table_has_a_row_for_each_kernel(infer):
         infer()
     (kernel,) = (each for each in profile.kernels if each.name == NAME)
     assert (kernel.calls, kernel.operations) == (2, 2 * 2 * 64 * 16 * 16)
-    assert kernel.operators == ["aten::convolution", "aten::native_batch_norm", "aten::relu"]
+    assert kernel.operators == ["aten::convolution", "aten::batch_norm", "aten::relu"]
     assert re.search(r"\n +ms +share +calls +GFLOP/s +GB/s +kernel\n", profile.table())
     assert re.search(rf"\n +[\d.]+ +[\d.]+% +2 +\d+ +[\d.]+  {NAME} \[", profile.table())
     assert re.search(r"and \d more$", profile.table(rows=1))
