@@ -97,7 +97,7 @@ bool Block::are_finite() const {
 Block Block::nudged(int direction) const {
   if (!is_float(dtype)) return *this;
   static_assert(std::endian::native == std::endian::little);
-  const Block block = copy();
+  Block block = copy();
   const int step = direction * (is_half(dtype) ? kNudgeOfHalves : kNudge);
   for (int64_t i = 0; i < length; ++i) {
     // Whole numbers, such as counts and masks, were not rounded. The tiniest would pass zero.
