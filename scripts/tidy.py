@@ -18,6 +18,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from pathlib import Path
 
@@ -34,6 +35,8 @@ DECLARATION = re.compile(
 # Local variables are lower-case, and hide another file's name without harm.
 OUTER_NAME = re.compile(r"(?<![\w.:])(?<!->)(k?[A-Z]\w*|\w+(?=[(<]))")
 USING = re.compile(r"^(using (?:[\w:]+::)?(\w+)(?: = .*)?;)", re.MULTILINE)
+PLAIN_ENUM = re.compile(r"^enum (?!class)[^{]*\{([^}]*)\}", re.MULTILINE)
+INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -55,14 +58,29 @@ class Source:
         return bool(shared - {name for _, name in self.usings & other.usings})
 
 
+def declared_in(text: str) -> set[str]:
+    code = COMMENT_OR_STRING.sub("", text)
+    return {*DECLARATION.findall(code), *re.findall(r"\w+", " ".join(PLAIN_ENUM.findall(code)))}
+
+
+@cache
+def declared_in_headers(path: Path, folders: tuple[Path, ...]) -> set[str]:
+    """By the project's own headers that the file includes, directly or not."""
+    names: set[str] = set()
+    for name in INCLUDE.findall(path.read_text()):
+        for header in filter(Path.exists, (folder / name for folder in (path.parent, *folders))):
+            names |= declared_in(header.read_text()) | declared_in_headers(header, folders)
+    return names
+
+
 def read_source(entry: dict[str, str]) -> Source:
     path = Path(entry["file"])
     words = shlex.split(entry["command"])
     text = path.read_text()
     code = COMMENT_OR_STRING.sub("", text)
-    private_code = COMMENT_OR_STRING.sub("", "".join(PRIVATE_PART.findall(text)))
+    folders = tuple(Path(word[2:]) for word in words if word.startswith("-I"))
     usings = set(USING.findall(code))
-    private = {*DECLARATION.findall(private_code), *(name for _, name in usings)}
+    private = declared_in("".join(PRIVATE_PART.findall(text))) | {name for _, name in usings}
     unqualified = set(re.findall(r"(?<![\w.:])(?<!->)\w+", code))
     return Source(
         path=path,
@@ -70,7 +88,7 @@ def read_source(entry: dict[str, str]) -> Source:
         folder=entry["directory"],
         text=text,
         private_names=private,
-        outer_names=private | set(OUTER_NAME.findall(code)),
+        outer_names=private | set(OUTER_NAME.findall(code)) | declared_in_headers(path, folders),
         usings=usings,
         has_idle_using=any(name not in unqualified for _, name in usings),
     )
@@ -119,9 +137,12 @@ def check(batch: list[Source]) -> list[str]:
 
     ends = list(accumulate(piece.count("\n") for piece in pieces))
     errors = [match for match in LOCATION.finditer(report) if match[3] == "error"]
-    blamed = {bisect_right(ends, int(match[2]) - 1) for match in errors if match[1] == pasted.name}
+    compiles = "[clang-diagnostic-error]" not in report
+    # Where a clash shows in a header, only a note names the file that causes it.
+    places = errors if compiles else LOCATION.finditer(report)
+    blamed = {bisect_right(ends, int(match[2]) - 1) for match in places if match[1] == pasted.name}
     alone = [complaint for i in sorted(blamed) for complaint in check([batch[i]])]
-    if errors and "[clang-diagnostic-error]" not in report:
+    if errors and compiles:
         stops = [match.start() for match in errors[1:]] + [len(report)]
         in_headers = [
             report[match.start() : stop]
