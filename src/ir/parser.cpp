@@ -186,6 +186,15 @@ class Parser {
     ids_[name] = add(std::move(node));
   }
 
+  void limit_products(const Node& node) const {
+    Shape factors = joined(node.attribute("stride"), node.attribute("dilation"));
+    factors.push_back(numel(node.shape));
+    for (const int operand : node.operands) factors.push_back(numel(graph_.nodes[operand].shape));
+    std::sort(factors.rbegin(), factors.rend());
+    if (factors[0] > 0 && factors[1] > kLargestProduct / factors[0])
+      error("two of its sizes, strides or dilations multiply past the limit of ", kLargestProduct);
+  }
+
   int add(Node node) {
     const int id = graph_.add(std::move(node)).id();
     try {
@@ -195,6 +204,7 @@ class Parser {
       error(message.substr(message.find("the rule is")));
     }
     const Node& added = graph_.nodes[id];
+    if (added.op == Op::Convolution || added.op == Op::Correlation) limit_products(added);
     const bool nests = added.op == Op::View || added.op == Op::Pad;
     nesting_.push_back(nests ? nesting_[added.operands[0]] + 1 : 0);
     if (nesting_.back() > kDeepestNesting)

@@ -12,6 +12,8 @@ inline constexpr int kMostValues = 1'000'000;
 inline constexpr int kMostAxes = 64;
 /// Of a shape, with empty axes counted as 1. It also bounds every number in a list.
 inline constexpr int64_t kMostElements = int64_t{1} << 40;
+/// Of any two of a convolution's sizes, strides and dilations, which packing multiplies.
+inline constexpr int64_t kLargestProduct = int64_t{1} << 60;
 /// Of views and pads directly inside each other, which passes follow by recursion.
 inline constexpr int kDeepestNesting = 256;
 

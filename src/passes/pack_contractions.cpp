@@ -111,6 +111,8 @@ Graph pack_contractions(const Graph& graph, const Target& target,
   return rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
     if (node.op < Op::Matmul || node.op > Op::Correlation) return into.add(node, operands);
+    // An empty product has nothing to pack. `simplify` folds it.
+    if (numel(node.shape) == 0 || operands[0].numel() == 0) return into.add(node, operands);
     const packing::Packer packer{target, recipes[node.operands[1]].is_worth_keeping()};
     if (node.op == Op::Matmul) return packer.matmul(operands[0], operands[1]);
     return (node.op == Op::Convolution ? packing::convolution : packing::correlation)(

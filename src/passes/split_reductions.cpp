@@ -47,7 +47,7 @@ Value split(const Node& node, const Axes& axes, Value x) {
 Graph split_reductions(const Graph& graph) {
   return rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
-    if (node.op != Op::Reduce) return into.add(node, operands);
+    if (node.op != Op::Reduce || node.attribute("axes").empty()) return into.add(node, operands);
     Axes axes = node.axes("axes");
     std::sort(axes.begin(), axes.end());
     const Value x = operands[0];

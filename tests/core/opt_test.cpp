@@ -54,6 +54,25 @@ output 2 %c
   EXPECT_NE(narrow, opt({"--passes=all", "--isa=avx512"}, product));
 }
 
+TEST(Opt, PassesSurviveGraphsThatNoLoweringMakes) {
+  const std::string no_axes =
+      "%0: f32[4] = input 0\n%1: f32[4] = reduce add %0 axes=[]\noutput 1 %1\n";
+  EXPECT_EQ(opt({"--passes=split_reductions"}, no_axes), "0 " + no_axes);
+  const std::string empty = R"(%0: f32[2,4,5] = input 0
+%1: f32[2,0,3] = input 1
+%2: f32[0,4,1] = correlation %0 %1 stride=[2] dilation=[1]
+output 2 %2
+)";
+  EXPECT_EQ(opt({"--passes=pack_contractions"}, empty), "0 " + empty);
+  EXPECT_THAT(
+      opt({"--passes=all"}, R"(%x: f32[1,1,1099511627776] = input 0
+%w: f32[1,1,549755813888] = input 1
+%y: f32[1,1,549755813889] = convolution %x %w stride=[1] dilation=[1]
+)"),
+      HasSubstr(
+          "line 3, column 29: two of its sizes, strides or dilations multiply past the limit"));
+}
+
 TEST(Opt, NamesTheFileLineAndColumn) {
   const std::string path = testing::TempDir() + "wick-opt-test.txt";
   std::ofstream(path) << "%x: f32[2] = input 0\r\n\t%y: f32[3] = neg %x\r\n";
