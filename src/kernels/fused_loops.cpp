@@ -24,8 +24,6 @@ using Kind = Term::Kind;
 constexpr int64_t kLongestNarrowSum = 32;
 // Independent accumulators hide the latency of a light reduction, at the price of more code.
 constexpr int kAccumulators = 4;
-// Interleaving vectors takes more code, which only this many elements pay for.
-constexpr int64_t kFewestInterleaved = 1 << 14;
 
 constexpr int64_t kManyShortRows = 4096;
 // For each lane. Processors differ several times over; these lie between them.
@@ -38,7 +36,6 @@ struct Shaping {
   int lanes = 1;
   int unroll = 1;
   bool widens_sums = false;
-  bool has_masked_tail = true;
 };
 
 class Generator {
@@ -104,10 +101,10 @@ class Generator {
 
   Regs tail_loop(const Regs& outer, Reg begin, Reg end, const Regs& initial, const Body& body) {
     const int lanes = shaping_.lanes;
-    if (!shaping_.has_masked_tail && shaping_.unroll == 1) return initial;
+    if (lanes == 1) return initial;
     return builder_.loop(begin, end, lanes, initial, [&](Reg i, const Regs& carried) {
-      const Reg mask = shaping_.has_masked_tail ? tail_mask(end - i, lanes) : Reg();
-      return body({joined(outer, {i}), shaping_.vector_axis, lanes, mask}, carried);
+      return body({joined(outer, {i}), shaping_.vector_axis, lanes, tail_mask(end - i, lanes)},
+                  carried);
     });
   }
 
@@ -262,14 +259,9 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   if (!serial.empty() && shaping.lanes > 1 && is_light(nest.terms)) {
     shaping.unroll = kAccumulators;
   } else if (const int vectors = interleaved_vectors(nest.terms);
-             shaping.lanes > 1 && volume(axes) >= kFewestInterleaved &&
-             home->back().extent >= int64_t{2} * vectors * shaping.lanes) {
+             shaping.lanes > 1 && home->back().extent >= int64_t{2} * vectors * shaping.lanes) {
     shaping.unroll = vectors;
   }
-  // Whole vectors after the unrolled steps need no mask, where that is worth another kernel.
-  shaping.has_masked_tail =
-      shaping.lanes > 1 && (home->back().extent % shaping.lanes != 0 || shaping.unroll == 1 ||
-                            volume(axes) < kFewestInterleaved);
   const int64_t step = int64_t{shaping.lanes} * shaping.unroll;
   shaping.widens_sums = volume(serial) > kLongestNarrowSum * (home == &serial ? step : 2);
 
@@ -290,7 +282,7 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   launch.arguments = joined(bind_operands(nest, axes, replay), {chunk, chunks});
   Form form(nest, axes);
   launch.key = joined(form.key(), {shaping.parallel_rank, shaping.vector_axis, shaping.lanes,
-                                   shaping.unroll, shaping.widens_sums, shaping.has_masked_tail});
+                                   shaping.unroll, shaping.widens_sums});
   launch.generate = [&nest, form = std::move(form), shaping] {
     return Generator(nest.name(), form, shaping).generate();
   };
