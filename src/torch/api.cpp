@@ -51,8 +51,7 @@ void register_kernels() {
   register_redispatching_kernels(aten, above_autograd);
   register_recurrent_layers(aten);
   register_recurrent_layers(above_autograd);
-  register_shortcuts(aten);
-  register_shortcuts(above_autograd);
+  register_shortcuts(aten, above_autograd);
   register_table(aten);
   for (const Key key : {Key::PrivateUse1, Key::NestedTensorPrivateUse1}) {
     library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<run_at_once>());

@@ -70,6 +70,7 @@ DeviceOperator::DeviceOperator(TableEntry table_entry, MetaRule rule)
 
 bool DeviceOperator::is_default(int position, const c10::IValue& value) const {
   const std::optional<c10::IValue>& usual = handle.schema().arguments()[position].default_value();
+  if (usual && usual->isInt() && value.isInt()) return usual->toInt() == value.toInt();
   return usual && usual->isScalar() && !value.isComplexDouble() &&
          std::bit_cast<int64_t>(usual->toScalar().toDouble()) ==
              std::bit_cast<int64_t>(value.toScalar().toDouble());

@@ -110,10 +110,9 @@ class Recording {
   bool scalars_fit() const {
     for (int position = 0; position < count(arguments_); ++position) {
       const IValue& value = arguments_[position];
-      if (op_.entry.converted.has(position) && value.isScalar() &&
-          !fits(value.toScalar(), prediction_.common_type)) {
-        return false;
-      }
+      if (!op_.entry.converted.has(position) || !value.isScalar()) continue;
+      const bool is_one = value.isInt() && value.toInt() == 1;  // As most alphas are.
+      if (!is_one && !fits(value.toScalar(), prediction_.common_type)) return false;
     }
     return true;
   }

@@ -1,17 +1,20 @@
-// The commonest layers, recorded whole where no gradient is wanted.
+// Copies, and the commonest layers where no gradient is wanted, recorded in one step.
 //
 // PyTorch splits each into views, scratch tensors and further trips through the dispatcher, which
 // take longer than the recording does.
 
 #include "torch/shortcuts.h"
 
+#include <ATen/ops/_to_copy_native.h>
 #include <ATen/ops/batch_norm_native.h>
+#include <ATen/ops/clone_native.h>
 #include <ATen/ops/conv2d_native.h>
 #include <ATen/ops/linear_native.h>
 #include <torch/library.h>
 
 #include "lower/aten/shortcuts.h"
 #include "torch/record.h"
+#include "torch/storages.h"
 
 namespace wick::bridge {
 namespace {
@@ -111,12 +114,46 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
                 false, boxed({0, 0}), groups.expect_int());
 }
 
-}  // namespace
+bool is_copied_as_it_lies(const Tensor& self, std::optional<at::MemoryFormat> format) {
+  return is_plain_device_tensor(self) && self.is_non_overlapping_and_dense() &&
+         format.value_or(at::MemoryFormat::Preserve) == at::MemoryFormat::Preserve;
+}
 
-void register_shortcuts(torch::Library& aten) {
+Tensor copy_as(const Tensor& self, at::ScalarType type) {
+  static const DeviceOperator& op = device_operator("aten::copy_");
+  return record(op, make_tensor(type, self.sizes(), self.strides()), self, false);
+}
+
+Tensor clone(const Tensor& self, std::optional<at::MemoryFormat> format) {
+  return is_copied_as_it_lies(self, format) ? copy_as(self, self.scalar_type())
+                                            : at::native::clone(self, format);
+}
+
+Tensor convert(const Tensor& self, std::optional<at::ScalarType> type,
+               std::optional<at::Layout> layout, std::optional<at::Device> device,
+               std::optional<bool> pin_memory, bool non_blocking,
+               std::optional<at::MemoryFormat> format) {
+  if (type && c10::isFloatingType(*type) && is_copied_as_it_lies(self, format) &&
+      layout.value_or(at::kStrided) == at::kStrided &&
+      device.value_or(the_device()) == the_device() && !pin_memory.value_or(false)) {
+    return copy_as(self, *type);
+  }
+  return at::native::_to_copy(self, type, layout, device, pin_memory, non_blocking, format);
+}
+
+void register_layers(torch::Library& aten) {
   aten.impl("linear", TORCH_FN(linear));
   aten.impl("batch_norm", TORCH_FN(batch_norm));
   aten.impl("conv2d", TORCH_FN(conv2d));
+}
+
+}  // namespace
+
+void register_shortcuts(torch::Library& aten, torch::Library& above_autograd) {
+  register_layers(aten);
+  register_layers(above_autograd);
+  aten.impl("clone", TORCH_FN(clone));
+  aten.impl("_to_copy", TORCH_FN(convert));
 }
 
 }  // namespace wick::bridge

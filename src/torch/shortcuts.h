@@ -33,7 +33,7 @@ inline bool may_take_shortcuts() {
          options.numerics == Numerics::Fast && options.compile != CompileMode::Never;
 }
 
-/// Call it for the device's key, and for its autograd key.
-void register_shortcuts(torch::Library& aten);
+/// `above_autograd` is the same namespace on the device's autograd key.
+void register_shortcuts(torch::Library& aten, torch::Library& above_autograd);
 
 }  // namespace wick::bridge

@@ -41,6 +41,14 @@ def test_layers(mode, dtype):
     check(mode()(layers), *tensors((2, 6, 5, 5), (6, 5), (6,), (6, 2, 3, 3), dtype=dtype))
 
 
+def test_copies():
+    def copies(x):
+        views = x, x.permute(2, 0, 1), x[:, 1:], x[:1], x[:0], x[:1].expand(2, 3, 4), x.int()
+        return [(view.clone(), view.double(), view.bfloat16()) for view in views]
+
+    check(copies, *tensors((2, 3, 4)))
+
+
 def test_layers_are_recorded_whole():
     found = generated_operators(lambda x, w: norm(F.linear(x, x), w), *tensors((6, 6), (6,)))
     assert {"aten::linear", "aten::batch_norm"} <= found
