@@ -8,6 +8,9 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-annotate \
 	--custom-compile-command 'make lock'
+# Most tests keep one core busy. Idle OpenMP threads must then sleep, and not spin.
+PYTEST_ON_ALL_CORES := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --dist loadfile \
+	--numprocesses $(JOBS) --maxprocesses 8
 
 CXX_FILES := $(sort $(shell find examples include src tests -name '*.cpp' -o -name '*.h'))
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
@@ -50,7 +53,7 @@ setup: build/installed.stamp
 
 test: setup
 	build/wick_core_tests --gtest_brief=1
-	$(BIN)/python -m pytest $(ARGS)
+	$(PYTEST_ON_ALL_CORES) $(ARGS)
 
 sanitize: | build-tools
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \
