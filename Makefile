@@ -105,7 +105,7 @@ demo: setup
 	$(BIN)/python examples/demo.py
 
 bench: setup $(VENV)/bench.stamp
-	$(BIN)/python bench/compare.py $(ARGS)
+	$(BIN)/python bench/compare.py --chart build/speed.png $(ARGS)
 
 docs: $(VENV)/dev.stamp
 	$(BIN)/python -B ops/generate.py --docs docs/operators.md

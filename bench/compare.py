@@ -30,6 +30,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from chart import draw
 from engines import INFERENCE_ONLY, OURS, PYTORCH, inference_step, training_step
 
 Array = NDArray[np.floating]
@@ -178,6 +179,7 @@ def main() -> int:
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--suite", default="workloads", help="module that defines WORKLOADS")
     parser.add_argument("--json", help="write every figure to this file")
+    parser.add_argument("--chart", type=Path, help="draw the speeds in this PNG or SVG file")
     args = parser.parse_args()
     os.environ.update(KEEP_FREED_MEMORY)
     suite = importlib.import_module(args.suite).WORKLOADS
@@ -185,7 +187,7 @@ def main() -> int:
     if unknown := {*asked} - {*PYTORCH, *INFERENCE_ONLY, *OURS} or {*args.workloads} - {*suite}:
         parser.error(f"unknown: {', '.join(unknown)}")
 
-    figures, failed = {}, []
+    figures, speedups, failed = {}, {}, []
     leads: dict[str, list[float]] = {e: [] for e in asked if e in OURS}
     print(
         f"{'workload':18} {'engine':13} {'first':>7} {'step':>9}"
@@ -195,10 +197,11 @@ def main() -> int:
         engines = [e for e in asked if not (suite[name].train and e in INFERENCE_ONLY)]
         results = race(args.suite, name, engines, args.rounds)
         figures[name] = {engine: asdict(result) for engine, result in results.items()}
+        speedups[name] = {e: speedup(results["eager"], r) for e, r in results.items()}
         for engine, r in results.items():
             print(
                 f"{name:18} {engine:13} {r.first_s:7.2f} {r.step_ms:9.2f}"
-                f" {speedup(results['eager'], r):8.2f} {r.error:8.1e}"
+                f" {speedups[name][engine]:8.2f} {r.error:8.1e}"
                 f" {r.peak_mib:7} {r.aten_calls:6}",
                 flush=True,
             )
@@ -219,6 +222,8 @@ def main() -> int:
             )
     if args.json:
         Path(args.json).write_text(json.dumps(figures, indent=1))
+    if args.chart and asked[1:]:
+        draw(speedups, args.chart)
     if failed:
         print("wrong or did not run:", ", ".join(failed))
     return bool(failed)

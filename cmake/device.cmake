@@ -33,14 +33,13 @@ set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -O0)
 file(GLOB device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp
      src/torch/diagnostics/*.cpp)
 add_library(wick SHARED ${device_sources} ${generated_sources} ${generated}/stamp)
-# A release build of PyTorch does not set the flag that its header would check here.
-set_source_files_properties(src/torch/diagnostics/dispatch_log.cpp
-                            PROPERTIES COMPILE_DEFINITIONS NDEBUG)
 target_include_directories(wick PRIVATE ${generated})
 set_source_files_properties(src/torch/wick.cpp PROPERTIES
                             INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(wick SYSTEM PRIVATE ${torch_root}/include)
 target_compile_definitions(wick PRIVATE AT_PER_OPERATOR_HEADERS)
+# PyTorch's headers have inline code that must match its release builds, and be as quick.
+target_compile_definitions(wick PRIVATE NDEBUG)
 # Kernels must share PyTorch's thread pool, so its copy of the OpenMP runtime comes first.
 file(GLOB openmp_runtime ${torch_root}/lib/libgomp*)
 if(NOT openmp_runtime)

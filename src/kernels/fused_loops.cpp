@@ -214,8 +214,7 @@ double vector_cost(const Nest& nest, const Axis& axis, bool is_serial, int lanes
 /// to prefetch. A store that misses the cache delays less than a load does.
 void follow_source(const Nest& nest, AxisList& axes) {
   const Term& load = nest.terms[0];
-  if (count(nest.terms) != 2 || load.kind != Kind::Load || nest.terms[1].scatters() ||
-      axes.back().strides[load.access] != 1 ||
+  if (!nest.is_copy() || axes.back().strides[load.access] != 1 ||
       axes.back().extent * size_of(load.dtype) > 2 * kLineBytes) {
     return;
   }

@@ -125,8 +125,8 @@ class Matcher {
       return true;
     }
     // The kernel replaces scores last of all.
-    if (step.op != Op::Arith || steps_left == 0 ||
-        (step.arith == Arith::Select && steps_left != kMostSteps))
+    const bool is_last = steps_left == kMostSteps;
+    if (step.op != Op::Arith || steps_left == 0 || (step.arith == Arith::Select && !is_last))
       return false;
     for (int position = 0; position < count(step.operands); ++position) {
       if (is_scalar(step.operands[position]) || !carries_scores(step, position) ||
@@ -197,9 +197,10 @@ Value fused(const Graph& graph, const Match& match, const Values& rebuilt, Value
   const Shape batch = part(shape, 0, -2);
   const Shape heads = {batch.empty() ? 1 : batch[0], batch.empty() ? 1 : numel(part(batch, 1))};
   const auto by_head = [&](Value x) { return reshape(x, joined(heads, part(x.shape(), -2))); };
-  const Value product = rebuilt[match.product];
-  const Value query = by_head(product.operand(0));
-  Values operands = {unsqueeze(query, 2), transpose(by_head(product.operand(1))), by_head(value),
+  // The product itself may have become the result of an earlier attention.
+  const std::vector<int>& factors = graph.nodes[match.product].operands;
+  const Value query = by_head(rebuilt[factors[0]]);
+  Values operands = {unsqueeze(query, 2), transpose(by_head(rebuilt[factors[1]])), by_head(value),
                      scores.scale};
   if (scores.bias) {
     // The kernel reads whole rows of the mask.
@@ -215,7 +216,7 @@ Value fused(const Graph& graph, const Match& match, const Values& rebuilt, Value
                          .immediate = kEmptyRowsAreNan | (scores.fill ? kMaskFills : 0)},
                         operands);
   const Value result = reshape(slice(flat, 0, 0, query.numel()), transpose(query, 1, 2).shape());
-  return reshape(transpose(result, 1, 2), product.operand(0).shape());
+  return reshape(transpose(result, 1, 2), rebuilt[factors[0]].shape());
 }
 
 }  // namespace

@@ -286,7 +286,7 @@ class Fuser {
       if (host == nullptr || (!is_producer && (host->contraction ||
                                                host->has_serial_axes() != nest.has_serial_axes())))
         return false;
-      if (count(nest.terms) == 2 && stores_in(*host) >= kMostStoresForCopies) return false;
+      if (nest.is_copy() && stores_in(*host) >= kMostStoresForCopies) return false;
       std::optional<Nest> merged = merge(*host, nest);
       if (!merged) return false;
       *host = std::move(*merged);

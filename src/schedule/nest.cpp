@@ -119,6 +119,10 @@ bool Nest::has_serial_axes() const {
   return std::find(serial.begin(), serial.end(), true) != serial.end();
 }
 
+bool Nest::is_copy() const {
+  return count(terms) == 2 && terms[0].kind == Kind::Load && !terms[1].scatters();
+}
+
 View Nest::parallel_view() const {
   Shape parallel = domain;
   for (int axis = 0; axis < count(domain); ++axis) {

@@ -80,6 +80,8 @@ struct Nest {
   void add_origin(std::string_view origin);
 
   bool has_serial_axes() const;
+  /// Whether it only stores what it loads.
+  bool is_copy() const;
   /// Maps the domain to the row-major order of its axes that are not serial.
   View parallel_view() const;
   /// Drops the terms and accesses that no store needs.

@@ -172,6 +172,7 @@ void Trace::note_layouts(bool allows_private, const Storage* awaited) {
     slot.may_be_private = allows_private && !slot.existed && slot.storage.get() != awaited;
     const std::optional<Transposition>& layout = slot.storage->private_layout();
     if (!layout || layout->element_bytes != size_of(slot.dtype)) continue;
+    // Negative like a new slot's word, and unlike any of those.
     structure_.push_back(word({Kind::None, 0, 0, -2 - number}));
     slot.layout_at = count(extents_);
     extents_.insert(extents_.end(), {layout->rows, layout->columns});

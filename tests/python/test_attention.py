@@ -119,3 +119,10 @@ def test_written_by_hand_it_has_gradients():
     *projections, bias, hidden = operands_by_hand(2, 2)
     attend = with_gradients(by_hand(ADJUSTMENTS["nearly hidden"]))
     check(attend, *(t.requires_grad_() for t in projections), bias, hidden)
+
+
+def test_the_result_of_one_may_be_the_scores_of_the_next():
+    def twice(query, key, value, other):
+        return ((query @ key).softmax(-1) @ value).softmax(-1) @ other
+
+    check(twice, *torch.randn(4, 16, 16))
