@@ -47,12 +47,19 @@ class Source:
     text: str
     private_names: set[str]
     outer_names: set[str]
+    header_names: set[str]
     usings: set[tuple[str, str]]  # Each with the name that it declares.
     has_idle_using: bool
+
+    def redeclares_header_of(self, other: "Source") -> bool:
+        borrowed = {name for line, name in self.usings if "=" not in line}
+        return bool((self.private_names - borrowed) & other.header_names)
 
     def clashes_with(self, other: "Source") -> bool:
         # Another file's use of the name would hide an idle one from misc-unused-using-decls.
         if self.has_idle_using or other.has_idle_using:
+            return True
+        if self.redeclares_header_of(other) or other.redeclares_header_of(self):
             return True
         shared = self.private_names & other.outer_names | other.private_names & self.outer_names
         return bool(shared - {name for _, name in self.usings & other.usings})
@@ -88,7 +95,8 @@ def read_source(entry: dict[str, str]) -> Source:
         folder=entry["directory"],
         text=text,
         private_names=private,
-        outer_names=private | set(OUTER_NAME.findall(code)) | declared_in_headers(path, folders),
+        outer_names=private | set(OUTER_NAME.findall(code)),
+        header_names=declared_in_headers(path, folders),
         usings=usings,
         has_idle_using=any(name not in unqualified for _, name in usings),
     )
