@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 COLOURS = {
     "eager-nhwc": "#b5b5b5",
@@ -22,7 +23,7 @@ def draw(speedups: Mapping[str, Mapping[str, float]], path: Path) -> None:
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     axes = figure.subplots()
     width = 0.8 / max(len(COLOURS.keys() & row.keys()) for row in speedups.values())
-    bars = {}
+    bars: dict[str, Any] = {}
     for place, row in enumerate(speedups.values()):
         engines = [engine for engine in COLOURS if engine in row]
         for i, engine in enumerate(engines):

@@ -19,6 +19,9 @@ constexpr double kSumsForFullSpeed = 12;
 constexpr double kWinogradMargin = 0.85;
 // For one vector of weights at one point, within the kernel.
 constexpr double kWeightTransformCycles = 3;
+// Transformed weights of this size are stored only if that is this much faster, to spare memory.
+constexpr double kBulkyWeightBytes = 4 << 20;
+constexpr double kBulkPenalty = 1.3;
 // Sums that are saved and taken up again after each chunk of channels take this much longer.
 constexpr double kResumingFactor = 1.06;
 
@@ -110,7 +113,9 @@ WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weig
       if (cycles < fewest) best = {side, transforms_in_kernel};
       fewest = std::min(fewest, cycles);
     };
-    consider(with_packed_weights(rows, points, true), false);
+    const bool is_bulky =
+        may_transform_in_kernel && work.weights(points) * target.vector_bytes >= kBulkyWeightBytes;
+    consider(with_packed_weights(rows, points, true) * (is_bulky ? kBulkPenalty : 1), false);
     if (!may_transform_in_kernel) continue;
     const auto blocks = static_cast<double>(ceil_div(rows, kMostWinogradPatches));
     consider(kResumingFactor * work.products(rows, points) +

@@ -1,4 +1,5 @@
 #include "harness.h"
+#include "kernels/tiles.h"
 #include "passes/passes.h"
 
 namespace wick {
@@ -68,6 +69,17 @@ TEST_P(WinogradOnPlainWeights, EvenTransposedAndReversed) {
   for (const Buffer& buffer : schedule().buffers)
     EXPECT_LE(buffer.elements.hint(), numel(shape).hint());
   EXPECT_TRUE(matches_on_every_target(1e-5));
+}
+
+TEST(WinogradWeights, LargeOnesAreNotKeptTransformed) {
+  for (const std::string_view isa : {"avx2", "avx512"}) {
+    for (const int64_t images : {1, 16}) {
+      const kernels::WinogradChoice choice =
+          kernels::choose_winograd({images, 14, 14, 256, 256}, true, true, target_named(isa));
+      EXPECT_EQ(choice.side, 4);
+      EXPECT_TRUE(choice.transforms_in_kernel) << isa << ' ' << images;
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Tiles, WinogradGradient,
