@@ -11,6 +11,8 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-ann
 # Most tests keep one core busy. Idle OpenMP threads must then sleep, and not spin.
 PYTEST_ON_ALL_CORES := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --dist loadfile \
 	--numprocesses $(JOBS) --maxprocesses 8
+IN_SHARDS := seq 0 $$(($(JOBS) - 1)) | \
+	xargs -P $(JOBS) -I % env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=%
 
 CXX_FILES := $(sort $(shell find examples include src tests -name '*.cpp' -o -name '*.h'))
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
@@ -52,14 +54,14 @@ help:
 setup: build/installed.stamp
 
 test: setup
-	build/wick_core_tests --gtest_brief=1
+	$(IN_SHARDS) build/wick_core_tests --gtest_brief=1
 	$(PYTEST_ON_ALL_CORES) $(ARGS)
 
 sanitize: | build-tools
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \
 		-DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build build-sanitize -j $(JOBS)
-	ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
+	$(IN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
 test-cpp: setup
 	cmake -S examples/cpp -B build-example -GNinja -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c \
