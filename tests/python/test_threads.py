@@ -28,10 +28,14 @@ def test_eight_threads_serve_one_model_and_each_gets_only_its_own_errors():
 
     @torch.inference_mode()
     def serve(tokens):
-        with torch_wick.options(compile="always"):
-            pending = served(tokens.to("wick"))
+        try:
+            with torch_wick.options(compile="always"):
+                pending = served(tokens.to("wick"))
+        finally:
+            # A late sync of the round before may have made a bad request raise already.
+            place = together.wait()
         # One thread's sync then runs the work of all eight.
-        if together.wait() == 0:
+        if place == 0:
             torch_wick.sync()
         return pending.cpu()
 
@@ -43,6 +47,16 @@ def test_eight_threads_serve_one_model_and_each_gets_only_its_own_errors():
         else:
             assert_same(answer.result(), model(tokens))
     assert torch_wick.metrics()["kernel_launches"] >= len(requests) - len(bad)
+
+
+def test_an_error_that_another_thread_ran_into_is_raised_once_and_by_its_owner():
+    table = torch.arange(4.0).to("wick")
+    for next_call in (torch.Tensor.cpu, torch.neg, lambda _: table + 1):
+        bad = table[torch.tensor([9])]
+        on_a_thread(torch_wick.sync)
+        with pytest.raises(IndexError):
+            next_call(bad)
+        assert (table + 1).tolist() == [1, 2, 3, 4]
 
 
 def on_a_thread(work):
