@@ -11,6 +11,9 @@ LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.10 --no-ann
 # Most tests keep one core busy. Idle OpenMP threads must then sleep, and not spin.
 PYTEST_ON_ALL_CORES := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --dist loadfile \
 	--numprocesses $(JOBS) --maxprocesses 8
+# A test that hangs prints every thread's stack and fails. A new worker would only run it again.
+TIME_LIMIT := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true \
+	--max-worker-restart 0
 IN_SHARDS := seq 0 $$(($(JOBS) - 1)) | \
 	xargs -P $(JOBS) -I % env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=%
 
@@ -55,7 +58,7 @@ setup: build/installed.stamp
 
 test: setup
 	$(IN_SHARDS) build/wick_core_tests --gtest_brief=1
-	$(PYTEST_ON_ALL_CORES) $(ARGS)
+	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) $(ARGS)
 
 sanitize: | build-tools
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \

@@ -19,7 +19,7 @@ from oracle import assert_generated, assert_same
 
 MIB = 1 << 20
 # A hang ends here, and not at the test runner's patience.
-DEADLINE_SECONDS = 900
+DEADLINE_SECONDS = 240
 
 
 def in_a_fork(work):
