@@ -47,4 +47,5 @@ def test_a_chain_of_a_hundred_thousand_operators(always):
 def test_compile_time_is_about_linear(step, always):
     seconds_to_run(step, 299)
     short = min(seconds_to_run(step, steps) for steps in (300, 301))
-    assert seconds_to_run(step, 3000) < 25 * short
+    # A busy machine can slow one run down. Quadratic time would show in all three.
+    assert any(seconds_to_run(step, steps) < 25 * short for steps in (3000, 3001, 3002))

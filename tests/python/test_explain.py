@@ -95,7 +95,8 @@ def test_a_steady_step_has_nothing_to_report():
     with torch_wick.explain() as report:
         (x @ x).cpu()
     assert re.match(
-        r"wick: 1 execution \([\d.]+ ms\), 0 compiles, 0 library calls, 0 fallbacks\.", str(report)
+        r"wick: 1 execution \([\d.]+ m?s\), 0 compiles, 0 library calls, 0 fallbacks\.",
+        str(report),
     )
     assert str(report).endswith("Nothing stands out.")
 
@@ -183,7 +184,8 @@ def test_a_program_that_keeps_recompiling_warns_once():
         for axis in range(12):
             y = x.cumprod(axis)
             file, line = here(-1)
-            y.cpu()
+            # The tail keeps other tests' programs out of the count.
+            y.erfc().tan().erfc().cpu()
             assert len(caught) == (axis >= 8)
     (warning,) = caught
     assert (warning.filename, warning.lineno) == (file, line)

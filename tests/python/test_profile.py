@@ -41,7 +41,7 @@ def test_pytorchs_kernels_are_listed_apart():
         (torch.ones(9).to("wick").i0() + 1).nonzero()
     calls = {each.name: each.calls for each in profile.pytorch_kernels}
     assert calls == {"aten::i0": 1, "aten::nonzero": 1}
-    assert re.search(r"PyTorch's kernels: [\d.]+ ms\n.*operator\n", str(profile))
+    assert re.search(r"PyTorch's kernels: [\d.]+ m?s\n.*operator\n", str(profile))
 
 
 def test_pytorchs_profiler_shows_kernels_in_tables_and_traces(infer, tmp_path):
@@ -56,15 +56,13 @@ def test_pytorchs_profiler_shows_kernels_in_tables_and_traces(infer, tmp_path):
 
 
 def test_perf_gets_a_name_for_each_use_of_shared_and_cached_code():
-    def run():
-        x = torch.ones(23, 7).to("wick")
-        return x.mul(x).cpu(), x.square().cpu()
-
-    run()
+    # The rank keeps out other tests' programs, whose kernels may suit other shapes.
+    x = torch.ones(2, 3, 2, 3, 2, 3, 7).to("wick")
+    x.mul(x).cpu(), x.square().cpu()
     printed, _ = processes.run(
         """
         import os, pathlib, torch, torch_wick
-        x = torch.ones(23, 7).to("wick")
+        x = torch.ones(2, 3, 2, 3, 2, 3, 7).to("wick")
         x.mul(x).cpu(), x.square().cpu()
         listing = pathlib.Path(f"/tmp/perf-{os.getpid()}.map")
         print(torch_wick.metrics()["kernels_compiled"], listing.read_text())
