@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary, WeakSet
 
@@ -19,52 +19,64 @@ from torch.utils._foreach_utils import _get_foreach_kernels_supported_devices
 
 from ._library import native
 
-_have_stepped: WeakSet[Optimizer] = WeakSet()
-# For a step that may yet fail: the numbers of its state that live on the CPU, as they were.
-_counts_before: WeakKeyDictionary[Optimizer, list[tuple[Tensor, float]]] = WeakKeyDictionary()
 _ADAM_VARIANTS = ("foreach", "fused", "amsgrad", "maximize", "capturable", "differentiable")
 _ADAM_NUMBERS = ("lr", "beta1", "beta2", "weight_decay", "eps")
 
 
-def _host_counts(optimizer: Optimizer) -> list[tuple[Tensor, float]]:
-    return [
-        (value, value.item())
-        for parameter, state in optimizer.state.items()
-        if isinstance(parameter, Tensor) and not parameter.is_cpu
-        for value in state.values()
-        if isinstance(value, Tensor) and value.is_cpu and value.dim() == 0
-    ]
+class _HostState:
+    """What Python holds of an optimizer's state before a step.
+
+    The device drops a failed step's writes, but Python has counted the step by then, and state
+    that the step created would hold its error for good.
+    """
+
+    def __init__(self, optimizer: Optimizer) -> None:
+        self._errors = native.late_errors.default()
+        self._state, self._entries = optimizer.state, len(optimizer.state)
+        self._counts = [
+            (value, value.item())
+            for parameter, state in optimizer.state.items()
+            if isinstance(parameter, Tensor) and not parameter.is_cpu
+            for value in state.values()
+            if isinstance(value, Tensor) and value.is_cpu and value.dim() == 0
+        ]
+
+    def restore_if_failed(self) -> None:
+        """After any other exception, such as Ctrl-C's, the writes so far stand."""
+        if native.late_errors.default() == self._errors:
+            return
+        for count, value in self._counts:
+            count.fill_(value)
+        for parameter in list(self._state)[self._entries :]:
+            if isinstance(parameter, Tensor) and not parameter.is_cpu:
+                del self._state[parameter]
 
 
-def _roll_back(counts: Iterable[tuple[Tensor, float]]) -> None:
-    """The device drops a failed step's writes, but Python has counted the step by then."""
-    for count, value in counts:
-        count.fill_(value)
+_have_stepped: WeakSet[Optimizer] = WeakSet()
+_steps_under_way: WeakKeyDictionary[Optimizer, _HostState] = WeakKeyDictionary()
 
 
-def _before_step(optimizer: Optimizer, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+def _before_step(optimizer: Optimizer, *_: object) -> None:
     if torch.compiler.is_compiling():
         return
+    if (cut_short := _steps_under_way.pop(optimizer, None)) is not None:
+        cut_short.restore_if_failed()
     if optimizer not in _have_stepped:
-        # State that a failed step created would hold its error for good.
+        # A first step sets up more than can be restored.
         native.check()
-        return
-    # These are still there if the last step raised before its end.
-    _roll_back(_counts_before.pop(optimizer, ()))
-    has_closure = len(args) > 1 or bool(kwargs)
-    if has_closure or native.may_fail.default():
-        _counts_before[optimizer] = _host_counts(optimizer)
+    _steps_under_way[optimizer] = _HostState(optimizer)
 
 
 def _cut_after_step(optimizer: Optimizer, *_: object) -> None:
     """Each training step then gives the same trace, whether or not anything reads the loss."""
     if torch.compiler.is_compiling():
         return
-    counts = _counts_before.pop(optimizer, ())
+    before = _steps_under_way.pop(optimizer, None)
     try:
         native.flush.default()
     except Exception:
-        _roll_back(counts)
+        if before is not None:
+            before.restore_if_failed()
         raise
     _have_stepped.add(optimizer)
 

@@ -47,7 +47,7 @@ struct Plan {
   Words identity;
 };
 
-/// Returns false, with no storage changed, if a check or a library call that may fail did.
+/// Returns false if it failed. Each storage is then as it was, or else holds the error.
 [[nodiscard]] bool run(const Plan& plan, const Trace& trace, Host& host);
 
 }  // namespace wick

@@ -14,6 +14,10 @@ namespace {
 
 using Kind = Buffer::Kind;
 
+// Trades a copy in each run for what survives a failure. Running statistics, which a network
+// overwrites between its library calls, are smaller than this.
+constexpr int64_t kLargestBackup = int64_t{32} << 10;
+
 /// A vector that has the capacity of an earlier one, so that a run allocates none.
 template <typename Item>
 class Recycled : public std::vector<Item> {
@@ -51,8 +55,9 @@ class Execution {
 
   bool run() {
     bind_buffers();
-    // Once a storage has been overwritten, it is too late to fail without harm.
+    // Once a large storage has been overwritten, it is too late to fail without harm.
     require_room(peak_of_library_results());
+    if (std::ranges::any_of(plan_.phases, ends_in_library_call)) back_up();
     for (const Phase& phase : plan_.phases) {
       metrics().kernel_launches += count(phase.kernels);
       run_kernels(phase, addresses_.data(), workspaces_, plan_.workspace_bytes, host_, observer_);
@@ -62,15 +67,21 @@ class Execution {
     return true;
   }
 
-  /// Whether a step that has been started writes to a storage's memory.
-  bool has_overwritten() const {
-    if (latest_call_ == nullptr) return false;
+  /// Restores what the steps so far have overwritten. What has no backup holds the error instead.
+  void undo(const std::exception_ptr& error) {
+    if (latest_call_ == nullptr) return;
+    const char* saved = backup_.data();
+    for (const int id : plan_.buffers) {
+      if (!is_backed_up(id)) continue;
+      std::copy_n(saved, plan_.bytes[id], static_cast<char*>(addresses_[id]));
+      saved += plan_.bytes[id];
+    }
     for (const Step* step = plan_.schedule->steps.data(); step <= latest_call_; ++step) {
       for (const Use& use : uses_of(*step)) {
-        if (use.writes && buffer(use.buffer).kind == Kind::Existing) return true;
+        if (use.writes && buffer(use.buffer).kind == Kind::Existing && !is_backed_up(use.buffer))
+          storage(use.buffer).set_failure(error);
       }
     }
-    return false;
   }
 
   void deliver() {
@@ -95,6 +106,23 @@ class Execution {
   void own(int id, Memory memory) {
     addresses_[id] = memory.get();
     owned_[id] = std::move(memory);
+  }
+
+  static bool ends_in_library_call(const Phase& phase) {
+    return std::get_if<LibraryCall>(phase.then) != nullptr;
+  }
+
+  bool is_backed_up(int id) const {
+    return buffer(id).kind == Kind::Existing && trace_.slots()[buffer(id).storage].is_written &&
+           plan_.bytes[id] <= kLargestBackup;
+  }
+
+  /// A library's kernel takes scratch memory that no plan foresees, and so may always fail.
+  void back_up() {
+    for (const int id : plan_.buffers) {
+      const auto* bytes = static_cast<const char*>(addresses_[id]);
+      if (is_backed_up(id)) backup_.insert(backup_.end(), bytes, bytes + plan_.bytes[id]);
+    }
   }
 
   int64_t peak_of_library_results() const {
@@ -193,6 +221,7 @@ class Execution {
   KernelObserver* const observer_ = observer()->kernel_observer();
   Recycled<void*> addresses_;  // By buffer.
   Recycled<Memory> owned_;
+  Recycled<char> backup_;
   char* workspaces_ = nullptr;
   const Step* latest_call_ = nullptr;
 };
@@ -205,11 +234,10 @@ bool run(const Plan& plan, const Trace& trace, Host& host) {
     if (!execution->run()) return false;
   } catch (...) {
     // Memory has run out. Operator by operator, all that precedes the one at fault is still done.
-    const bool can_start_again = !execution->has_overwritten();
+    execution->undo(std::current_exception());
     execution.reset();
     release_spare_memory();
-    if (can_start_again) return false;
-    throw;
+    return false;
   }
   execution->deliver();
   return true;

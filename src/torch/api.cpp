@@ -19,6 +19,7 @@
 #include "torch/request.h"
 #include "torch/shortcuts.h"
 #include "torch/storages.h"
+#include "trace/late_errors.h"
 #include "trace/options.h"
 #include "trace/recorder.h"
 
@@ -94,11 +95,6 @@ void check() {
   Recorder::current().check();
 }
 
-bool may_fail() {
-  const DeviceLock lock = lock_device();
-  return Recorder::current().trace().may_fail();
-}
-
 void change_options(bool for_thread, const std::optional<std::string>& numerics,
                     const std::optional<std::string>& compile,
                     const std::optional<std::vector<std::string>>& decompose) {
@@ -147,7 +143,7 @@ TORCH_LIBRARY(wick, api) {
   api.def("sync", sync);
   api.def("flush", flush);
   api.def("check", check);
-  api.def("may_fail", may_fail);
+  api.def("late_errors", [] { return late_errors; });
   api.def("export_to_host", export_to_host);
   api.def("change_options", change_options);
   api.def("restore_options", pop_thread_options);

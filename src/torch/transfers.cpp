@@ -1,6 +1,7 @@
 // Copies between the host and the device, and host reads.
 
 #include <ATen/ops/_local_scalar_dense.h>
+#include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
 #include "torch/aliases.h"
@@ -38,8 +39,12 @@ bool try_writing_from_host(const Tensor& target, const Tensor& source) {
     Storage& storage = *core_storage(target.storage());
     if (!Recorder::current().may_write_at_once(storage)) return false;
     alias = alias_of(target, storage);
-    storage.mark_changed();
   }
+  // Another thread may pack the weights while they are half written, so they change at the end.
+  const auto note_change = c10::make_scope_exit([&] {
+    const DeviceLock lock = lock_device();
+    core_storage(target.storage())->mark_changed();
+  });
   const PlainKernels plain;
   alias.copy_(source);
   return true;

@@ -10,6 +10,7 @@
 #include "runtime/program_cache.h"
 #include "support/error.h"
 #include "support/gil.h"
+#include "trace/late_errors.h"
 
 namespace wick {
 namespace {
@@ -127,8 +128,9 @@ void Recorder::check() {
 }
 
 bool Recorder::may_write_at_once(Storage& storage) const {
+  // Another thread may have run this one's work, and left its error here.
   return storage.uses().empty() && !storage.failure() &&
-         !(storage.has_memory() && trace_.may_fail());
+         !(storage.has_memory() && (trace_.may_fail() || error_));
 }
 
 bool Recorder::settle(Storage& storage, bool writes) {
@@ -159,7 +161,9 @@ Trace Recorder::take_trace() {
 }
 
 void Recorder::raise_error() {
-  if (error_) std::rethrow_exception(std::exchange(error_, nullptr));
+  if (!error_) return;
+  ++late_errors;
+  std::rethrow_exception(std::exchange(error_, nullptr));
 }
 
 std::exception_ptr Recorder::execute() {

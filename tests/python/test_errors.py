@@ -1,5 +1,6 @@
 """Errors are eager's, come no later than the next host read, and lose nothing."""
 
+import contextlib
 import copy
 import itertools
 
@@ -168,6 +169,39 @@ def test_training_goes_on_after_a_bad_label_as_it_does_on_cpu(name, bad_step, cl
                 failed.append(step)
         state = [list(s.values()) for s in optimizer.state.values()]
         return failed, model.state_dict(), state
+
+    assert_same(train("wick"), train("cpu"))
+
+
+def test_a_step_that_ctrl_c_cuts_short_stays_counted():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    def train(device):
+        weight = torch.ones(2, 3, device=device, requires_grad=True)
+        optimizer = torch.optim.AdamW([weight], 0.1)
+        for step in range(4):
+            F.cross_entropy(weight, torch.tensor([0, 2], device=device)).backward()
+            if step != 2:
+                optimizer.step()
+                continue
+            with optimizer.register_step_post_hook(interrupt), pytest.raises(KeyboardInterrupt):
+                optimizer.step()
+        return weight, optimizer.state[weight]
+
+    assert_same(train("wick"), train("cpu"))
+
+
+def test_a_parameter_whose_first_gradient_comes_in_a_failed_step_still_trains():
+    def train(device):
+        early, late = (torch.ones(3, device=device, requires_grad=True) for _ in range(2))
+        optimizer = torch.optim.AdamW([early, late], 0.1)
+        for step, index in enumerate([0, 3, 1]):
+            optimizer.zero_grad()
+            with contextlib.suppress(IndexError):
+                (early * late if step else early)[torch.tensor([index])].sum().backward()
+                optimizer.step()
+        return early, late, optimizer.state_dict()
 
     assert_same(train("wick"), train("cpu"))
 

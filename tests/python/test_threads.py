@@ -59,6 +59,34 @@ def test_an_error_that_another_thread_ran_into_is_raised_once_and_by_its_owner()
         assert (table + 1).tolist() == [1, 2, 3, 4]
 
 
+def test_no_write_overtakes_an_error_that_another_thread_ran_into():
+    table = torch.arange(4.0).to("wick")
+    table[torch.tensor([9])]
+    on_a_thread(torch_wick.sync)
+    with pytest.raises(IndexError):
+        table.copy_(torch.zeros(4))
+    assert table.tolist() == [0, 1, 2, 3]
+
+
+@torch.no_grad()
+def test_weights_that_are_loaded_while_a_thread_serves_do_not_stay_half_packed():
+    layer = nn.Linear(1024, 1024, bias=False).to("wick")
+    x = torch.ones(16, 1024).to("wick")
+
+    def serve(load):
+        while not load.done():
+            layer(x).cpu()
+
+    layer(x).cpu()
+    with ThreadPoolExecutor(1) as pool:
+        for value in range(8):
+            # Transposing makes the copy slow.
+            weight = torch.full((1024, 1024), value, dtype=torch.float64).t()
+            serve(load := pool.submit(layer.weight.detach().copy_, weight))
+            load.result()
+            assert layer(x).unique().tolist() == [1024 * value]
+
+
 def on_a_thread(work):
     def compiled():
         with torch_wick.options(compile="always"):
@@ -109,19 +137,21 @@ def test_other_threads_run_while_a_program_does(read, no_preemption):
             state["has_seen_it"] = state["is_reading"]
             threading.Event().wait(1e-4)
 
+    x = torch.ones(512, 512, device="wick")
     watcher = threading.Thread(target=watch)
     watcher.start()
-    x = torch.ones(512, 512, device="wick")
-    # The system may be slow to wake the watcher, but cannot do so at all while the GIL is held.
-    for _ in range(500):
-        product = x @ x
-        state["is_reading"] = True
-        READS[read](product)
-        state["is_reading"] = False
-        if state["has_seen_it"]:
-            break
-    state["is_over"] = True
-    watcher.join()
+    try:
+        # The system may be slow to wake the watcher, but cannot do so while the GIL is held.
+        for _ in range(500):
+            product = x @ x
+            state["is_reading"] = True
+            READS[read](product)
+            state["is_reading"] = False
+            if state["has_seen_it"]:
+                break
+    finally:
+        state["is_over"] = True
+        watcher.join()
     assert state["has_seen_it"]
 
 

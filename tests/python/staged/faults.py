@@ -1,12 +1,15 @@
 """Faults that need a process of their own. Each runs in a fork, and then this one exits."""
 
 import contextlib
+import copy
+import gc
 import json
 import os
 import resource
 import signal
 import sys
 import threading
+import time
 import traceback
 from pathlib import Path
 
@@ -85,14 +88,40 @@ def backward_after_a_fork_after_a_backward_is_refused():
     assert "fork-based multiprocessing" in in_a_fork(backward)
 
 
+def interrupt(step, seconds):
+    """Repeats the step until Ctrl-C, which comes that long after the loop has begun."""
+    # Python drops an interrupt that lands in a finalizer, and one in `threading` breaks its locks.
+    gc.disable()
+    begun = threading.Lock()
+    begun.acquire()
+
+    def press():
+        with begun:
+            time.sleep(seconds)
+            os.kill(os.getpid(), signal.SIGINT)
+
+    def loop():
+        begun.release()
+        while True:
+            step()
+
+    user = threading.Thread(target=press)
+    user.start()
+    # An interrupt can keep an optimizer from turning gradients on again, on any device.
+    with torch.enable_grad(), pytest.raises(KeyboardInterrupt):
+        loop()
+    user.join()
+
+
 def interrupt_a_loop_that_reads_nothing():
     counts = torch.zeros(2, 1 << 10, device="wick")
     torch_wick.sync()
-    with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-        while True:
-            counts[0] += 1
-            counts[1] += 1
+
+    def step():
+        counts[0] += 1
+        counts[1] += 1
+
+    interrupt(step, 0.2)
     (first,), (second,) = (row.unique().tolist() for row in counts)
     assert first - second in (0, 1)
 
@@ -111,10 +140,7 @@ def interrupt_training():
 
     first = [step().item() for _ in range(2)][0]  # noqa: RUF015
     for delay in range(1, 12):
-        with pytest.raises(KeyboardInterrupt):  # noqa: PT012
-            threading.Timer(delay / 200, os.kill, (os.getpid(), signal.SIGINT)).start()
-            while True:
-                step()
+        interrupt(step, delay / 200)
         for parameter in model.parameters():
             for tensor in (parameter, parameter.grad, *optimizer.state[parameter].values()):
                 assert tensor is None or tensor.cpu().isfinite().all()
@@ -133,35 +159,66 @@ def memory_cap(spare_bytes):
 
 
 def run_out_of_memory(numerics="fast"):
+    """In an optimizer's first step, which creates its state, and in a later one."""
     original = nn.Sequential(nn.Linear(4, 4096), nn.Tanh(), nn.Linear(4096, 4))
-    model = nn.Sequential(nn.Linear(4, 4096), nn.Tanh(), nn.Linear(4096, 4)).to("wick")
-    model.load_state_dict(original.state_dict())
+    model = copy.deepcopy(original).to("wick")
+    ours, theirs = (torch.optim.AdamW(m.parameters(), 1e-4, eps=1e-2) for m in (model, original))
 
-    def step(model, rows):
-        optimizer = torch.optim.SGD(model.parameters(), 1e-4)
+    def step(model, optimizer, rows):
         optimizer.zero_grad()
         model(torch.ones(rows, 4, device=model[0].bias.device)).square().mean().backward()
         optimizer.step()
 
+    products().cpu()
     torch_wick.set_options(numerics=numerics)
-    step(model, 8)
-    old = torch.ones(4).to("wick")
-    with memory_cap(512 * MIB):
-        earlier = old.add_(1) * 2
-        with pytest.raises(RuntimeError, match="memory"):
-            step(model, 1 << 17)
-        assert (old.tolist(), earlier.tolist()) == ([2] * 4, [4] * 4)
-        torch_wick.reset_metrics()
-        step(model, 8)
-    if numerics == "fast":
-        assert_generated()
     for _ in range(2):
-        step(original, 8)
-    assert_same(model.state_dict(), original.state_dict(), exact=numerics == "exact")
+        old = torch.ones(4).to("wick")
+        with memory_cap(512 * MIB):
+            earlier = old.add_(1) * 2
+            with pytest.raises(RuntimeError, match="memory"):
+                step(model, ours, 1 << 17)
+            assert (old.tolist(), earlier.tolist()) == ([2] * 4, [4] * 4)
+            torch_wick.reset_metrics()
+            step(model, ours, 8)
+        if numerics == "fast":
+            assert_generated()
+        step(original, theirs, 8)
+    assert_same(
+        (model.state_dict(), ours.state_dict()),
+        (original.state_dict(), theirs.state_dict()),
+        exact=numerics == "exact",
+    )
 
 
 def run_out_of_memory_in_a_library_call():
     run_out_of_memory("exact")
+
+
+def run_out_of_a_librarys_scratch_memory():
+    """This convolution unfolds its input into 2 GB, when the program has overwritten tensors."""
+    original = nn.Sequential(nn.BatchNorm2d(4), nn.Conv2d(4, 1, 31, padding=15)).double()
+    model, large = copy.deepcopy(original).to("wick"), torch.ones(MIB).to("wick")
+    images = torch.randn(4, 4, 128, 128, dtype=torch.float64)
+
+    def step(model, images, meanwhile=lambda: None):
+        features = model[0](images.to(model[0].bias.device))
+        meanwhile()
+        model[1](features).mean().backward()
+        torch.optim.SGD(model.parameters(), 0.1).step()
+
+    products().cpu()
+    torch_wick.set_options(numerics="exact")
+    for meanwhile in (lambda: None, large.sin_):
+        with memory_cap(256 * MIB), pytest.raises(RuntimeError, match=r"memory|bad_alloc"):
+            step(model, images, meanwhile)
+        original[0](images)
+        for each in (model, original):
+            each.zero_grad()
+            step(each, images[:1, :, :8, :8].contiguous())
+        assert_same(model.state_dict(), original.state_dict(), exact=True)
+    # It is too large for a backup, so it may be lost. But it is never wrong.
+    with contextlib.suppress(RuntimeError):
+        assert_same(large, torch.ones(MIB).sin())
 
 
 def idle_memory_is_given_up_before_an_allocation_fails():
@@ -183,6 +240,7 @@ FAULTS = [
     interrupt_training,
     run_out_of_memory,
     run_out_of_memory_in_a_library_call,
+    run_out_of_a_librarys_scratch_memory,
     idle_memory_is_given_up_before_an_allocation_fails,
 ]
 

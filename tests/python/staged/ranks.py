@@ -148,6 +148,16 @@ def ddp_with_unused_parameters_and_a_hook(device):
     return train(model, device)
 
 
+def ddp_with_accumulated_and_clipped_gradients(device):
+    model = DistributedDataParallel(Network().to(device))
+    batches = torch.randn(2, 8, 6, generator=torch.Generator().manual_seed(dist.get_rank()))
+    with model.no_sync():
+        model(batches[0].to(device)).square().mean().backward()
+    model(batches[1].to(device)).square().mean().backward()
+    norm = nn.utils.clip_grad_norm_(model.parameters(), 0.1)
+    return norm, [parameter.grad for parameter in model.parameters()], model.state_dict()
+
+
 def fsdp2(device):
     with torch.device("meta"):
         model = Network()
@@ -186,6 +196,7 @@ COMPARED = [
     ddp,
     ddp_with_small_buckets_as_gradients,
     ddp_with_unused_parameters_and_a_hook,
+    ddp_with_accumulated_and_clipped_gradients,
     fsdp2,
 ]
 JOBS = [*COMPARED, a_dead_rank_gives_the_other_an_error]
