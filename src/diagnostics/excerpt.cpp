@@ -3,19 +3,13 @@
 namespace wick {
 namespace {
 
-Words numbers_in(const Shape& shape) {
-  Words numbers;
-  for (const Extent& extent : shape) numbers.push_back(extent.hint());
-  return numbers;
-}
-
 void append(Trace& trace, const std::vector<Argument>& arguments, const std::vector<int>& slots) {
   using Kind = Argument::Kind;
   for (const Argument& argument : arguments) {
     switch (argument.kind) {
       case Kind::Tensor:
-        trace.tensor(slots[argument.storage], numbers_in(argument.view.shape),
-                     numbers_in(argument.view.strides), argument.view.offset.hint(),
+        trace.tensor(slots[argument.storage], hints_of(argument.view.shape),
+                     hints_of(argument.view.strides), argument.view.offset.hint(),
                      argument.is_written);
         break;
       case Kind::Scalar:

@@ -87,6 +87,16 @@ View view_of(Value x) {
   return x.node().op == Op::View ? x.node().view() : View::contiguous(x.shape());
 }
 
+Value source_of(Value x) { return x.node().op == Op::View ? x.operand(0) : x; }
+
+Value without_repeats(Value x, int axes) {
+  const View map = view_of(x);
+  for (int axis = 0; axis < axes; ++axis) {
+    if (map.strides[axis] == 0) x = slice(x, axis, 0, 1);
+  }
+  return x;
+}
+
 Value reshape(Value x, const Shape& shape) { return view(x, View::contiguous(shape)); }
 Value flatten(Value x) { return reshape(x, {x.numel()}); }
 

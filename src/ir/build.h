@@ -22,6 +22,10 @@ Value scalar(Graph& graph, Extent extent, DType dtype = DType::I64);
 Value view(Value x, const View& map);
 /// The view that `x` is of its source, or the identity if `x` is no view.
 View view_of(Value x);
+/// What `x` is a view of, or `x` itself.
+Value source_of(Value x);
+/// `x` cut down to extent 1 along those of its first `axes` axes that it only repeats along.
+Value without_repeats(Value x, int axes);
 Value reshape(Value x, const Shape& shape);
 Value flatten(Value x);
 Value broadcast(Value x, const Shape& shape);

@@ -82,6 +82,12 @@ Extent numel(const Shape& shape) {
   return product;
 }
 
+Words hints_of(const Shape& shape) {
+  Words hints;
+  for (const Extent& extent : shape) hints.push_back(extent.hint());
+  return hints;
+}
+
 ShapeTape::Recording::Recording(ShapeTape& tape) : outer_(std::exchange(current_tape, &tape)) {}
 
 ShapeTape::Recording::~Recording() {

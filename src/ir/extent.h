@@ -57,6 +57,8 @@ class Extent {
 using Shape = std::vector<Extent>;
 
 Extent numel(const Shape& shape);
+/// Each extent's `hint()`.
+Words hints_of(const Shape& shape);
 
 class ShapeTape {
  public:

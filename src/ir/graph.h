@@ -37,11 +37,12 @@ enum class Op : uint8_t {
   Contract,   // [outer..., k...] times [outer..., k, n] gives [outer..., n]. The right operand may
               // be packed as [outer..., panels, k, width], and may have a narrower type.
   Depthwise,  // As Contract, but each column has its own left operand: [outer..., k..., n].
-  Winograd,   // A 3x3 convolution of [n, h, w, c] in tiles of `immediate` squared results, with
-              // transformed weights [panels, points, c, width] or plain ones [out, c, 9], whose
-              // taps are adjacent. It gives [n, h - 2, w - 2, out].
-  WinogradGradient,  // (that input, its result's gradient). It gives the weight's gradient as sums
-                     // over parts of the patches: [parts, panels, c, 9, width].
+  Winograd,   // A convolution of [n, h, w, c] with no padding, whose window follows from the
+              // result's shape [n, rows, columns, out]. `immediate` is its WinogradTiling's side.
+              // The weights are transformed [panels, points, c, width], or plain 3x3 ones
+              // [out, c, 9] whose taps are adjacent.
+  WinogradGradient,  // (that input, its result's gradient). It gives a 3x3 weight's gradient as
+                     // sums over parts of the patches: [parts, panels, c, 9, width].
   Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s],
               // [fill]]), with the flags below as `immediate`. It gives, flat, the result
               // [b, l, h, g, d] and then each softmax's log-sum-exp [b, h, g, l].
@@ -57,6 +58,10 @@ enum class Op : uint8_t {
 };
 
 constexpr bool is_contraction(Op op) { return op >= Op::Contract && op <= Op::Winograd; }
+
+/// The lanes of attention's kernel run along the queries. Fewer than this are better served by two
+/// matmuls, and their scores take little memory.
+inline constexpr int64_t kFewestFusedQueries = 8;
 
 // The flags of attention.
 inline constexpr int64_t kCausal = 1;

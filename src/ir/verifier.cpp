@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ir/parser.h"
+#include "ir/tiling.h"
 #include "support/error.h"
 
 namespace wick {
@@ -13,12 +14,6 @@ namespace {
 using Wide = __int128;
 
 /// Checks the extents at hand. It reads them as hints, so it adds no guards.
-Words values_of(const Shape& shape) {
-  Words values;
-  for (const Extent& extent : shape) values.push_back(extent.hint());
-  return values;
-}
-
 int64_t product(const Words& extents) {
   int64_t result = 1;
   for (const int64_t extent : extents) result *= extent;
@@ -28,7 +23,7 @@ int64_t product(const Words& extents) {
 class NodeVerifier {
  public:
   NodeVerifier(const Graph& graph, int id)
-      : graph_(graph), id_(id), node_(graph.nodes[id]), shape_(values_of(node_.shape)) {}
+      : graph_(graph), id_(id), node_(graph.nodes[id]), shape_(hints_of(node_.shape)) {}
 
   void verify() const {
     for (const int operand : node_.operands)
@@ -113,8 +108,8 @@ class NodeVerifier {
   int operands() const { return count(node_.operands); }
   int rank() const { return count(shape_); }
   const Node& operand(int position) const { return graph_.nodes[node_.operands[position]]; }
-  Words operand_shape(int position) const { return values_of(operand(position).shape); }
-  Words attribute(std::string_view name) const { return values_of(node_.attribute(name)); }
+  Words operand_shape(int position) const { return hints_of(operand(position).shape); }
+  Words attribute(std::string_view name) const { return hints_of(node_.attribute(name)); }
 
   void require(bool holds, const char* rule) const {
     if (holds) return;
@@ -303,29 +298,32 @@ class NodeVerifier {
             "it holds its results one after the other");
   }
 
-  void slides_three_by_three(const Words& result) const {
+  WinogradTiling tiling_for(const Words& result) const {
     takes_two_floats();
     const Words x = operand_shape(0);
-    require(node_.immediate == 2 || node_.immediate == 4, "a tile's side is 2 or 4");
-    require(result.size() == 4 && x.size() == 4 &&
-                part(result, 0, 3) == Words{x[0], x[1] - 2, x[2] - 2},
-            "there is one result for each position of the window");
+    require(result.size() == 4 && x.size() == 4 && result[0] == x[0], "it maps images to images");
+    const auto small = [](int64_t number) {
+      return static_cast<int>(std::clamp<int64_t>(number, 0, kMostWinogradPoints + 1));
+    };
+    const WinogradTiling tiling{small(node_.immediate),
+                                {small(x[1] - result[1] + 1), small(x[2] - result[2] + 1)}};
+    require(tiling.is_supported(), "there is a transform for its window and tile");
+    return tiling;
   }
 
   void winograd() const {
-    slides_three_by_three(shape_);
+    const WinogradTiling tiling = tiling_for(shape_);
     const int64_t channels = operand_shape(0)[3];
     const Words weights = operand_shape(1);
-    if (weights == Words{shape_[3], channels, 9}) return;
-    const int64_t side = node_.immediate + 2;
-    require(weights.size() == 4 && weights[1] == side * side && weights[2] == channels,
+    if (tiling.is_three_by_three() && weights == Words{shape_[3], channels, 9}) return;
+    require(weights.size() == 4 && weights[1] == tiling.points() && weights[2] == channels,
             "there is a weight for each point and channel");
     panels_cover_columns(weights[0], weights[3], shape_[3]);
   }
 
   void winograd_gradient() const {
     require(operands() == 2 && node_.dtype == DType::F32, "it takes two operands of f32");
-    slides_three_by_three(operand_shape(1));
+    require(tiling_for(operand_shape(1)).is_three_by_three(), "its window is 3x3");
     require(rank() == 5 && shape_[0] > 0 && shape_[2] == operand_shape(0)[3] && shape_[3] == 9,
             "there is a sum for each channel and tap");
     panels_cover_columns(shape_[1], shape_[4], operand_shape(1)[3]);

@@ -18,10 +18,11 @@ Reg Images::pixel(const Regs& corner, int y, int x, Reg channel) const {
   return builder.advance(builder.advance(image, offset(1, y)), offset(2, x));
 }
 
-void for_each_patch(loops::Builder& builder, Reg first, Reg end, const Regs& grid, int side,
+void for_each_patch(loops::Builder& builder, Reg first, Reg end, const Regs& grid,
+                    const WinogradTiling& tiling,
                     const std::function<void(Reg, const Regs&)>& body) {
   for_each_index(builder, first, end, grid, [&](Reg patch, const Regs& index) {
-    body(patch - first, {index[0], index[1] * side, index[2] * side});
+    body(patch - first, {index[0], index[1] * tiling.results(0), index[2] * tiling.results(1)});
   });
 }
 
@@ -32,16 +33,19 @@ void store_point(Reg target, Reg point_stride, int points_across, int y, int x, 
                 vector);
 }
 
-void transform_patch(const Images& images, const Regs& corner, Reg channel, int side, int lanes,
-                     bool is_masked, Reg target, Reg point_stride) {
+void transform_patch(const Images& images, const Regs& corner, Reg channel,
+                     const WinogradTiling& tiling, int lanes, bool is_masked, Reg target,
+                     Reg point_stride) {
   const Reg mask = is_masked ? tail_mask(images.extents[3] - channel, lanes) : Reg();
-  winograd::transform_square(
-      side + 2,
+  winograd::transform_both_axes(
+      {tiling.points(0), tiling.points(1)},
       [&](int y, int x) {
         return target.builder->reload(images.pixel(corner, y, x, channel), lanes, mask);
       },
-      winograd::transform_input<Reg>,
-      [&](int y, int x, Reg point) { store_point(target, point_stride, side + 2, y, x, point); });
+      [](const Regs& line, int) { return winograd::transform_input(line); },
+      [&](int y, int x, Reg point) {
+        store_point(target, point_stride, tiling.points(1), y, x, point);
+      });
 }
 
 int64_t spread_stride(int64_t length, DType dtype) {

@@ -89,8 +89,9 @@ int tile_rows(int64_t rows, int vectors, const Target& target) {
   return score(most - 1) > 1.02 * score(most) ? most - 1 : most;
 }
 
-int64_t SmallConvolution::patches(int64_t side) const {
-  return images * ceil_div(height, side) * ceil_div(width, side);
+int64_t SmallConvolution::patches(int side) const {
+  return images * ceil_div<int64_t>(height, tiling(side).results(0)) *
+         ceil_div<int64_t>(width, tiling(side).results(1));
 }
 
 WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weights,
@@ -104,10 +105,12 @@ WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weig
     return std::max(arithmetic, streaming) + 0.3 * std::min(arithmetic, streaming) + preparing;
   };
   WinogradChoice best;
-  double fewest = kWinogradMargin * with_packed_weights(layer.patches(1), 9, false);
-  for (const int side : {2, 4}) {
+  double fewest =
+      kWinogradMargin * with_packed_weights(layer.patches(1), layer.tiling(1).points(), false);
+  for (int side = 2; side < kMostWinogradPoints; ++side) {
+    if (!layer.tiling(side).is_supported()) continue;
     const auto rows = round_up<int64_t>(layer.patches(side), 2);
-    const int64_t points = int64_t{side + 2} * (side + 2);
+    const int64_t points = layer.tiling(side).points();
     const auto consider = [&](double cycles, bool transforms_in_kernel) {
       cycles += work.transforms(rows, points);
       if (cycles < fewest) best = {side, transforms_in_kernel};
@@ -131,7 +134,7 @@ int winograd_gradient_tile(const SmallConvolution& layer, const Target& target) 
   double fewest = work.products(layer.patches(1), 9);
   for (const int side : {2, 4}) {
     const int64_t rows = layer.patches(side);
-    const int64_t points = int64_t{side + 2} * (side + 2);
+    const int64_t points = layer.tiling(side).points();
     const auto stages = static_cast<double>(ceil_div(rows, kLongestWinogradStage));
     const double cycles = work.products(rows, points) + work.transforms(rows, points) +
                           stages * work.weights(points) * kWeightTransformCycles;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/dtype.h"
+#include "ir/tiling.h"
 #include "support/target.h"
 
 namespace wick::kernels {
@@ -12,11 +13,13 @@ int panel_width(int64_t columns, DType dtype, const Target& target);
 /// How many of `rows` one tile takes, beside a panel that is `vectors` registers wide.
 int tile_rows(int64_t rows, int vectors, const Target& target);
 
-/// A 3x3 convolution of stride 1.
+/// A convolution of stride 1 with a small window. The height and the width are its result's.
 struct SmallConvolution {
   int64_t images, height, width, inputs, outputs;
+  std::array<int, 2> taps = {3, 3};
 
-  int64_t patches(int64_t side) const;
+  WinogradTiling tiling(int side) const { return {side, taps}; }
+  int64_t patches(int side) const;
 };
 
 struct WinogradChoice {

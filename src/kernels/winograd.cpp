@@ -2,7 +2,7 @@
 // point by point with the contraction's register tile, and transforms the products back into the
 // epilogue. What lies between stays in the thread's cache.
 //
-// Transformed weights are up to four times as large as plain ones. Where there are few patches,
+// Transformed 3x3 weights are up to four times as large as plain ones. Where there are few patches,
 // the kernel reads the plain ones, and transforms a chunk of channels at a time.
 
 #include "kernels/winograd.h"
@@ -20,28 +20,30 @@ namespace {
 
 using loops::Reg;
 using loops::Regs;
+using winograd::Line;
 
 // Each block streams all the weights. Fewer patches than this would wait for them.
 constexpr int64_t kFewestBlockPatches = 24;
 // A shorter chunk would spend its time on resuming sums.
 constexpr int64_t kShortestChunk = 32;
-constexpr int kTaps = 9;
+constexpr int kTaps = 9;  // Of plain weights.
 
 enum class Weights : uint8_t { Transformed, Plain, Reversed };
 
 struct Shaping {
   TileShape tile;
   EpilogueShape epilogue;
-  int side = 0;  // Of a patch's results.
+  WinogradTiling tiling;
   bool has_ragged_channels = false;
   Weights weights = Weights::Transformed;
 
-  int points() const { return (side + 2) * (side + 2); }
+  int points() const { return tiling.points(); }
   // The spare vector keeps the rows of a tile out of one cache set.
   int64_t products_per_patch() const { return int64_t{points()} * tile.width() + tile.lanes; }
   Words key() const {
     return joined(joined(tile.key(), epilogue.key()),
-                  {side, has_ragged_channels, static_cast<int64_t>(weights)});
+                  {tiling.side, tiling.taps[0], tiling.taps[1], has_ragged_channels,
+                   static_cast<int64_t>(weights)});
   }
 };
 
@@ -51,6 +53,7 @@ class Generator {
       : builder_(std::move(name)),
         shaping_(shaping),
         shape_(shaping.tile),
+        tiling_(shaping.tiling),
         dtype_(form.terms[0].dtype),
         operands_(builder_, form),
         tile_(builder_, shape_, dtype_),
@@ -68,14 +71,14 @@ class Generator {
         products_(builder_.workspace(dtype_)),
         inputs_(builder_.advance(products_, operands_.next())),
         transformed_(builder_.advance(products_, operands_.next())),
-        results_(builder_.scratch(dtype_, int64_t{shaping.side} * shaping.side * shape_.width())) {}
+        results_(builder_.scratch(dtype_, int64_t{tiling_.results()} * shape_.width())) {}
 
   loops::Kernel generate() && {
     for_each_task(
         builder_, operands_, {}, grid_[0] * grid_[1] * grid_[2], shape_.rows,
         [&](const Task& task) {
           const auto for_block = [&](const std::function<void(Reg, const Regs&)>& body) {
-            for_each_patch(builder_, task.first_row, task.end_row, grid_, shaping_.side, body);
+            for_each_patch(builder_, task.first_row, task.end_row, grid_, tiling_, body);
           };
           for_block([&](Reg patch, const Regs& corner) { transform_input(patch, corner); });
           builder_.loop(task.first_panel, task.end_panel, 1, [&](Reg panel) {
@@ -121,7 +124,7 @@ class Generator {
     for_each_chunk([&](const Chunk& chunk) {
       const Reg target = builder_.advance(chunk.inputs, patch * patch_stride_);
       builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
-        transform_patch(images_, corner, chunk.first + channel, shaping_.side, shape_.lanes,
+        transform_patch(images_, corner, chunk.first + channel, tiling_, shape_.lanes,
                         shaping_.has_ragged_channels, builder_.advance(target, channel),
                         point_stride_);
       });
@@ -147,11 +150,13 @@ class Generator {
         taps.resize(kTaps);
         if (shaping_.weights == Weights::Reversed) std::reverse(taps.begin(), taps.end());
         const Reg target = builder_.advance(transformed_, channel * shape_.width() + shift);
-        winograd::transform_square(
-            3, [&](int y, int x) { return taps[3 * y + x]; },
-            [&](const Regs& line) { return winograd::transform_weight(line, shaping_.side); },
+        winograd::transform_both_axes(
+            tiling_.taps, [&](int y, int x) { return taps[3 * y + x]; },
+            [&](const Regs& line, int axis) {
+              return winograd::to_points(line, Line::Taps, tiling_.points(axis));
+            },
             [&](int y, int x, Reg point) {
-              store_point(target, weight_point_stride_, shaping_.side + 2, y, x, point);
+              store_point(target, weight_point_stride_, tiling_.points(1), y, x, point);
             });
       });
     });
@@ -201,36 +206,38 @@ class Generator {
 
   void transform_output(Reg patch) {
     builder_.loop(zero_, builder_.index(shape_.width()), shape_.lanes, [&](Reg shift) {
-      const auto at = [&](Reg square, int side, int y, int x) {
-        return builder_.advance(builder_.advance(square, shift),
-                                int64_t{y * side + x} * shape_.width());
+      const auto at = [&](Reg start, int across, int y, int x) {
+        return builder_.advance(builder_.advance(start, shift),
+                                int64_t{y * across + x} * shape_.width());
       };
-      winograd::transform_square(
-          shaping_.side + 2,
+      winograd::transform_both_axes(
+          {tiling_.points(0), tiling_.points(1)},
           [&](int y, int x) {
-            return builder_.reload(at(products_of(patch), shaping_.side + 2, y, x), shape_.lanes);
+            return builder_.reload(at(products_of(patch), tiling_.points(1), y, x), shape_.lanes);
           },
-          winograd::transform_output<Reg>,
+          [&](const Regs& line, int axis) {
+            return winograd::from_points(line, Line::Results, tiling_.results(axis));
+          },
           [&](int y, int x, Reg result) {
-            builder_.store(at(results_, shaping_.side, y, x), result);
+            builder_.store(at(results_, tiling_.results(1), y, x), result);
           });
     });
   }
 
   // The epilogue may have split or joined the axes of the result, but counts its rows alike.
   void finish(const Regs& corner, Reg column) {
-    const Reg height = images_.extents[1] - 2;
-    const Reg width = images_.extents[2] - 2;
+    const Reg height = images_.extents[1] - (tiling_.taps[0] - 1);
+    const Reg width = images_.extents[2] - (tiling_.taps[1] - 1);
     const Reg end_column = minimum(column + shape_.width(), columns());
-    builder_.loop(zero_, minimum(height - corner[1], shaping_.side), 1, [&](Reg y) {
+    builder_.loop(zero_, minimum(height - corner[1], tiling_.results(0)), 1, [&](Reg y) {
       const Reg first = (corner[0] * height + corner[1] + y) * width + corner[2];
-      const Reg end = first + minimum(width - corner[2], shaping_.side);
+      const Reg end = first + minimum(width - corner[2], tiling_.results(1));
       for_each_index(
           builder_, first, end, part(operands_.extents(), 0, -1), [&](Reg row, const Regs& outer) {
             epilogue_.prefetch(outer, end_column, minimum(end_column + shape_.width(), columns()));
-            epilogue_.finish(
-                outer, column, end_column,
-                builder_.advance(results_, (y * shaping_.side + row - first) * shape_.width()));
+            epilogue_.finish(outer, column, end_column,
+                             builder_.advance(results_, (y * tiling_.results(1) + row - first) *
+                                                            shape_.width()));
           });
     });
   }
@@ -238,6 +245,7 @@ class Generator {
   loops::Builder builder_;
   const Shaping& shaping_;
   const TileShape& shape_;
+  const WinogradTiling& tiling_;
   DType dtype_;
   Operands operands_;
   RegisterTile tile_;
@@ -268,14 +276,17 @@ Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machi
   const Words input =
       values_in(joined(contraction.depth, part(contraction.left_strides, 0, 3)), replay);
   const int64_t channels = input[3];
-  const int64_t side = contraction.output_tile;
-  const Words grid = {input[0], ceil_div(input[1] - 2, side), ceil_div(input[2] - 2, side)};
+  const WinogradTiling& tiling = contraction.tiling;
+  Words grid = {input[0]};
+  for (const int axis : {0, 1})
+    grid.push_back(
+        ceil_div<int64_t>(input[1 + axis] - tiling.taps[axis] + 1, tiling.results(axis)));
   const int64_t patches = grid[0] * grid[1] * grid[2];
 
   const bool is_plain = contraction.panel_width == 0;
   const Words weight_strides = is_plain ? values_in(contraction.right_strides, replay) : Words(3);
   const int width = is_plain ? panel_width(columns.extent, dtype, target) : contraction.panel_width;
-  Shaping shaping{.tile = tile_for(patches, width, dtype, target), .side = contraction.output_tile};
+  Shaping shaping{.tile = tile_for(patches, width, dtype, target), .tiling = tiling};
   TileShape& tile = shaping.tile;
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, width, tile.lanes);
   shaping.has_ragged_channels = channels % tile.lanes != 0;
@@ -325,7 +336,8 @@ Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machi
                           {weight_strides[0], weight_strides[1], chunk, patch_stride, point_stride,
                            weight_point_stride, inputs_at, weights_at});
   launch.arguments = joined(launch.arguments, split.arguments);
-  launch.operations = 18 * static_cast<double>(volume(axes)) * static_cast<double>(channels);
+  launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * static_cast<double>(volume(axes)) *
+                      static_cast<double>(channels);
   Form form(nest, axes);
   launch.key = joined(form.key(), shaping.key());
   launch.generate = [&nest, form = std::move(form), shaping] {

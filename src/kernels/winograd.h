@@ -1,7 +1,10 @@
-// Winograd's F(m, 3) in one dimension, for the handles of both IRs. The points are 0, one pair ±p
-// for m = 2 or two pairs for m = 4, and infinity. Pairs share their even and odd parts.
+// Winograd's F(m, r) in one dimension, for the handles of both IRs. Its m + r - 1 points are 0,
+// pairs ±p, and infinity. A pair shares its even and its odd part. One point alone is the identity.
 #pragma once
 
+#include <algorithm>
+#include <array>
+#include <cmath>
 #include <vector>
 
 #include "ir/operators.h"
@@ -9,107 +12,131 @@
 
 namespace wick::kernels::winograd {
 
-// Exact in binary, and they halve the rounding error of the usual 1 and 2.
-inline constexpr double kNear = 0.625;
-inline constexpr double kFar = 1.5;
+using Numbers = std::vector<double>;
 
-/// From m + 2 inputs to as many points.
-template <Handle H>
-std::vector<H> transform_input(const std::vector<H>& d) {
-  if (count(d) == 4) return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
-  constexpr double near = kNear * kNear;
-  constexpr double far = kFar * kFar;
-  const auto outermost = [&](int i) {
-    return mul_add(d[i], near * far, mul_add(d[i + 2], -(near + far), d[i + 4]));
-  };
-  std::vector<H> points = {outermost(0)};
-  for (const auto& [point, other] : {std::pair(kNear, far), std::pair(kFar, near)}) {
-    const H even = mul_add(d[2], -other, d[4]);
-    const H odd = mul_add(d[1], -other, d[3]);
-    points.insert(points.end(), {mul_add(odd, point, even), mul_add(odd, -point, even)});
+/// Exact in binary, and with the least rounding error. Two pairs halve that of the usual 1 and 2.
+inline Numbers pairs_among(int points) {
+  return points == 4 ? Numbers{1} : points == 6 ? Numbers{0.625, 1.5} : Numbers{0.5, 1, 2};
+}
+
+/// The coefficients of the product of x² - p² over the pairs other than `point`, lowest first.
+inline Numbers vanishing_polynomial(int points, double point) {
+  Numbers product = {1};
+  for (const double other : pairs_among(points)) {
+    if (other == point) continue;
+    product.insert(product.begin(), 0);
+    for (int i = 0; i + 1 < count(product); ++i) product[i] -= other * other * product[i + 1];
   }
-  points.push_back(outermost(1));
-  return points;
+  return product;
 }
 
-/// From 3 taps to m + 2 points.
+/// What interpolation multiplies a finite point's product by. The taps' side bears it.
+inline double share_of(int points, double point) {
+  double divisor = point == 0 ? 1 : 2 * point * point;
+  for (const double other : pairs_among(points))
+    divisor *= other == point ? 1 : point * point - other * other;
+  return 1 / divisor;
+}
+
+/// Of at least one term. A factor of 1 costs no multiplication.
 template <Handle H>
-std::vector<H> transform_weight(const std::vector<H>& g, int m) {
-  const auto pair_at = [&](double point, double divisor) {
-    const H even = mul_add(g[2], point * point / divisor, g[0] * (1 / divisor));
-    return std::pair(mul_add(g[1], point / divisor, even), mul_add(g[1], -point / divisor, even));
-  };
-  if (m == 2) {
-    const auto [plus, minus] = pair_at(1, 2);
-    return {-g[0], plus, minus, g[2]};
+H weighted_sum(std::vector<std::pair<H, double>> terms) {
+  std::ranges::stable_partition(terms, [](const auto& term) { return term.second == 1; });
+  H sum = terms[0].second == 1 ? terms[0].first : terms[0].first * terms[0].second;
+  for (int i = 1; i < count(terms); ++i) {
+    const auto& [value, factor] = terms[i];
+    sum = factor == 1 ? sum + value : factor == -1 ? sum - value : mul_add(value, factor, sum);
   }
-  constexpr double near = kNear * kNear;
-  constexpr double far = kFar * kFar;
-  const auto [near_plus, near_minus] = pair_at(kNear, 2 * near * (near - far));
-  const auto [far_plus, far_minus] = pair_at(kFar, 2 * far * (far - near));
-  return {g[0] * (1 / (near * far)), near_plus, near_minus, far_plus, far_minus, g[2]};
+  return sum;
 }
 
-/// From m + 2 products to m results.
+/// The sum of every second value from `first` on, each times its factor.
 template <Handle H>
-std::vector<H> transform_output(const std::vector<H>& p) {
-  const H near_even = p[1] + p[2];
-  const H near_odd = p[1] - p[2];
-  if (count(p) == 4) return {p[0] + near_even, near_odd + p[3]};
-  const H far_even = p[3] + p[4];
-  const H far_odd = p[3] - p[4];
-  return {p[0] + near_even + far_even, mul_add(near_odd, kNear, far_odd * kFar),
-          mul_add(near_even, kNear * kNear, far_even * (kFar * kFar)),
-          mul_add(near_odd, kNear * kNear * kNear, mul_add(far_odd, kFar * kFar * kFar, p[5]))};
+H every_second(const std::vector<H>& values, int first, const Numbers& factors) {
+  std::vector<std::pair<H, double>> terms;
+  for (int i = 0; i < count(factors) && first + 2 * i < count(values); ++i)
+    terms.emplace_back(values[first + 2 * i], factors[i]);
+  return weighted_sum(std::move(terms));
 }
 
-/// The transpose of `transform_output`: from the gradients of m results to m + 2 points.
 template <Handle H>
-std::vector<H> transform_gradient(const std::vector<H>& y) {
-  if (count(y) == 2) return {y[0], y[0] + y[1], y[0] - y[1], y[1]};
-  std::vector<H> points = {y[0]};
-  for (const double point : {kNear, kFar}) {
-    const H even = mul_add(y[2], point * point, y[0]);
-    const H odd = mul_add(y[3], point * point, y[1]);
-    points.insert(points.end(), {mul_add(odd, point, even), mul_add(odd, -point, even)});
+void append_pair(std::vector<H>& points, const H& even, const H& odd, double factor) {
+  for (const double sign : {1, -1})
+    points.push_back(weighted_sum<H>({{even, 1}, {odd, sign * factor}}));
+}
+
+/// From a patch's inputs to as many points.
+template <Handle H>
+std::vector<H> transform_input(const std::vector<H>& inputs) {
+  const int points = count(inputs);
+  if (points == 1) return inputs;
+  std::vector<H> result = {every_second(inputs, 0, vanishing_polynomial(points, 0))};
+  for (const double point : pairs_among(points)) {
+    const Numbers factors = vanishing_polynomial(points, point);
+    append_pair(result, every_second(inputs, 2, factors), every_second(inputs, 1, factors), point);
   }
-  points.push_back(y[3]);
-  return points;
+  result.push_back(every_second(inputs, 1, vanishing_polynomial(points, 0)));
+  return result;
 }
 
-/// The transpose of `transform_weight`: from m + 2 products to the gradients of 3 taps.
+/// What a line along the window holds: weights, or a patch's results. Gradients go the other way.
+enum class Line : uint8_t { Taps, Results };
+
+/// The polynomial with these coefficients at each point.
 template <Handle H>
-std::vector<H> transform_to_taps(const std::vector<H>& p) {
-  if (count(p) == 4) {
-    const H even = (p[1] + p[2]) * 0.5;
-    return {even - p[0], (p[1] - p[2]) * 0.5, even + p[3]};
+std::vector<H> to_points(const std::vector<H>& coefficients, Line line, int points) {
+  if (points == 1) return coefficients;
+  const auto share = [&](double point) { return line == Line::Taps ? share_of(points, point) : 1; };
+  std::vector<H> result = {weighted_sum<H>({{coefficients[0], share(0)}})};
+  for (const double point : pairs_among(points)) {
+    const auto part = [&](int first, double scale) {
+      Numbers factors;
+      for (int i = 0; i < points; i += 2) factors.push_back(scale * std::pow(point, i));
+      return every_second(coefficients, first, factors);
+    };
+    append_pair(result, part(0, share(point)), part(1, 1), point * share(point));
   }
-  constexpr double near = kNear * kNear;
-  constexpr double far = kFar * kFar;
-  constexpr double near_share = 1 / (2 * near * (near - far));
-  constexpr double far_share = 1 / (2 * far * (far - near));
-  const H near_even = p[1] + p[2];
-  const H far_even = p[3] + p[4];
-  return {mul_add(near_even, near_share, mul_add(far_even, far_share, p[0] * (1 / (near * far)))),
-          mul_add(p[1] - p[2], kNear * near_share, (p[3] - p[4]) * (kFar * far_share)),
-          mul_add(near_even, near * near_share, mul_add(far_even, far * far_share, p[5]))};
+  result.push_back(coefficients.back());
+  return result;
 }
 
-/// Applies a transform along both axes of a square with `side` rows. `at(row, column)` reads it,
-/// and `put(row, column, value)` takes the result.
+/// The transpose of `to_points`: from the products at the points to a line of this length.
+template <Handle H>
+std::vector<H> from_points(const std::vector<H>& products, Line line, int length) {
+  const int points = count(products);
+  if (points == 1) return products;
+  const auto share = [&](double point) { return line == Line::Taps ? share_of(points, point) : 1; };
+  const Numbers pairs = pairs_among(points);
+  std::vector<H> parts;  // Each pair's even and odd one.
+  for (int i = 1; i + 1 < points; i += 2) append_pair(parts, products[i], products[i + 1], 1);
+  std::vector<H> result;
+  for (int power = 0; power < length; ++power) {
+    std::vector<std::pair<H, double>> terms;
+    if (power == 0) terms.emplace_back(products[0], share(0));
+    if (power == length - 1) terms.emplace_back(products.back(), 1);
+    for (int i = 0; i < count(pairs); ++i)
+      terms.emplace_back(parts[2 * i + power % 2], std::pow(pairs[i], power) * share(pairs[i]));
+    result.push_back(weighted_sum(std::move(terms)));
+  }
+  return result;
+}
+
+/// Applies `transform(line, axis)` along both axes of a patch with these extents. `at(row, column)`
+/// reads it, and `put(row, column, value)` takes the result.
 template <typename At, typename Transform, typename Put>
-void transform_square(int side, const At& at, const Transform& transform, const Put& put) {
-  using Line = std::vector<decltype(at(0, 0))>;
-  std::vector<Line> rows;
-  for (int row = 0; row < side; ++row) {
-    Line line;
-    for (int column = 0; column < side; ++column) line.push_back(at(row, column));
-    rows.push_back(transform(line));
+void transform_both_axes(std::array<int, 2> extents, const At& at, const Transform& transform,
+                         const Put& put) {
+  using Values = std::vector<decltype(at(0, 0))>;
+  std::vector<Values> rows;
+  for (int row = 0; row < extents[0]; ++row) {
+    Values line;
+    for (int column = 0; column < extents[1]; ++column) line.push_back(at(row, column));
+    rows.push_back(transform(line, 1));
   }
   for (int column = 0; column < count(rows[0]); ++column) {
-    Line line;
-    for (const Line& row : rows) line.push_back(row[column]);
-    line = transform(line);
+    Values line;
+    for (const Values& row : rows) line.push_back(row[column]);
+    line = transform(line, 0);
     for (int row = 0; row < count(line); ++row) put(row, column, line[row]);
   }
 }

@@ -17,6 +17,7 @@ namespace {
 
 using loops::Reg;
 using loops::Regs;
+using winograd::Line;
 
 // A wider block uses each of the gradient's panels for longer.
 constexpr int kFewestBlockChannels = 24;
@@ -25,10 +26,10 @@ constexpr int64_t kWidestGroup = 256;
 
 struct Shaping {
   TileShape tile;
-  int side = 0;
+  WinogradTiling tiling;
   bool has_ragged_channels = false;
 
-  int points() const { return (side + 2) * (side + 2); }
+  int points() const { return tiling.points(); }
   int block() const { return round_up(kFewestBlockChannels, std::lcm(tile.rows, tile.lanes)); }
   int64_t products_per_channel() const { return int64_t{points()} * tile.width() + tile.lanes; }
 };
@@ -39,6 +40,7 @@ class Generator {
       : builder_("winograd_gradient"),
         shaping_(shaping),
         shape_(shaping.tile),
+        tiling_(shaping.tiling),
         tile_(builder_, shape_, DType::F32),
         zero_(builder_.index(0)),
         input_(next_images()),
@@ -69,7 +71,7 @@ class Generator {
               return builder_.advance(gradients_,
                                       (panel - first_panel) * gradient_stride_ * shaping_.points());
             };
-            for_each_patch(builder_, first, end, grid_, shaping_.side,
+            for_each_patch(builder_, first, end, grid_, tiling_,
                            [&](Reg patch, const Regs& corner) {
                              builder_.loop(first_panel, end_panel, 1, [&](Reg panel) {
                                transform_gradient(
@@ -106,8 +108,8 @@ class Generator {
     builder_.loop(zero_, builder_.index(shape_.width()), shape_.lanes, [&](Reg shift) {
       const Reg column = panel * shape_.width() + shift;
       const Reg columns = gradient_.extents[3] - column;
-      winograd::transform_square(
-          shaping_.side,
+      winograd::transform_both_axes(
+          {tiling_.results(0), tiling_.results(1)},
           [&](int y, int x) {
             const auto length = [&](int axis, int step) {
               return tail_mask(where(corner[axis] + step < gradient_.extents[axis], columns, 0),
@@ -116,19 +118,21 @@ class Generator {
             return builder_.reload(gradient_.pixel(corner, y, x, column), shape_.lanes,
                                    length(1, y) & length(2, x));
           },
-          winograd::transform_gradient<Reg>,
+          [&](const Regs& line, int axis) {
+            return winograd::to_points(line, Line::Results, tiling_.points(axis));
+          },
           [&](int y, int x, Reg point) {
-            store_point(builder_.advance(target, shift), gradient_stride_, shaping_.side + 2, y, x,
+            store_point(builder_.advance(target, shift), gradient_stride_, tiling_.points(1), y, x,
                         point);
           });
     });
   }
 
   void transform_inputs(Reg first, Reg end, Reg channel, Reg length) {
-    for_each_patch(builder_, first, end, grid_, shaping_.side, [&](Reg patch, const Regs& corner) {
+    for_each_patch(builder_, first, end, grid_, tiling_, [&](Reg patch, const Regs& corner) {
       const Reg target = builder_.advance(inputs_, patch * shaping_.block());
       builder_.loop(zero_, length, shape_.lanes, [&](Reg shift) {
-        transform_patch(input_, corner, channel + shift, shaping_.side, shape_.lanes,
+        transform_patch(input_, corner, channel + shift, tiling_, shape_.lanes,
                         shaping_.has_ragged_channels, builder_.advance(target, shift),
                         input_stride_);
       });
@@ -162,14 +166,16 @@ class Generator {
         const Reg products =
             builder_.advance(products_, channel * shaping_.products_per_channel() + shift);
         const Reg taps = builder_.advance(target, channel * (9 * shape_.width()) + shift);
-        winograd::transform_square(
-            shaping_.side + 2,
+        winograd::transform_both_axes(
+            {tiling_.points(0), tiling_.points(1)},
             [&](int y, int x) {
-              const int64_t point = y * (shaping_.side + 2) + x;
+              const int64_t point = y * tiling_.points(1) + x;
               return builder_.reload(builder_.advance(products, point * shape_.width()),
                                      shape_.lanes);
             },
-            winograd::transform_to_taps<Reg>,
+            [&](const Regs& line, int axis) {
+              return winograd::from_points(line, Line::Taps, tiling_.taps[axis]);
+            },
             [&](int y, int x, Reg tap) {
               const Reg address = builder_.advance(taps, int64_t{3 * y + x} * shape_.width());
               builder_.store(address, tap + builder_.reload(address, shape_.lanes, has_sums));
@@ -181,6 +187,7 @@ class Generator {
   loops::Builder builder_;
   const Shaping& shaping_;
   const TileShape& shape_;
+  const WinogradTiling& tiling_;
   RegisterTile tile_;
   int arguments_ = 0;
   Reg zero_;
@@ -217,7 +224,7 @@ Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const
 
   Shaping shaping{
       tile_for(kFewestBlockChannels, static_cast<int>(width), DType::F32, machine.target),
-      static_cast<int>(side)};
+      {static_cast<int>(side)}};
   TileShape& tile = shaping.tile;
   shaping.has_ragged_channels = channels % tile.lanes != 0;
   tile.prefetches = prefetches_per_turn(tile, DType::F32, shaping.block() / tile.rows);

@@ -8,8 +8,6 @@
 namespace wick {
 namespace {
 
-// The kernel's lanes run along the queries.
-constexpr int64_t kFewestQueries = 8;
 // Between the product and the softmax. It bounds the search.
 constexpr int kMostSteps = 8;
 
@@ -38,7 +36,8 @@ class Matcher {
   }
 
   std::optional<Match> match(const Node& last) const {
-    if (last.op != Op::Matmul || last.shape.end()[-2].hint() < kFewestQueries) return std::nullopt;
+    if (last.op != Op::Matmul || last.shape.end()[-2].hint() < kFewestFusedQueries)
+      return std::nullopt;
     Match found{.scores = softmax_operand(only_use(last.operands[0]))};
     if (found.scores < 0 || !find_product(found.scores, 2, kMostSteps, found)) return std::nullopt;
     const Node& product = node(found.product);
@@ -146,12 +145,7 @@ class Matcher {
 /// `x` in the scores' shape, but with extent 1 wherever it only repeats, so that a mask stays
 /// small.
 Value compact(Value x, const Shape& shape) {
-  if (x.rank() == 0) return x;
-  x = reshape(x, shape);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (view_of(x).strides[axis] == 0) x = slice(x, axis, 0, 1);
-  }
-  return x;
+  return x.rank() == 0 ? x : without_repeats(reshape(x, shape), count(shape));
 }
 
 /// The scores as the product times `scale`, plus `bias`.

@@ -9,21 +9,12 @@ namespace {
 
 // A transposed left operand is copied first if this many columns will read it. Far fewer do
 // if its stride is a multiple of 1 KiB, which maps all its rows to the same few cache sets.
-constexpr int64_t kColumnsWorthBlocking = 256;
-
-/// `b` cut down to extent 1 along the leading axes that it only repeats along.
-Value without_repeats(Value b, int axes) {
-  const View map = view_of(b);
-  for (int axis = 0; axis < axes; ++axis) {
-    if (map.strides[axis] == 0) b = slice(b, axis, 0, 1);
-  }
-  return b;
-}
+constexpr int64_t kColumnsWorthTransposing = 128;
 
 /// Narrow weights and their scales, if `b` is their product and the scales are constant along the
 /// sum. The scales can then wait for the epilogue, and the weights stay narrow.
 std::optional<std::pair<Value, Value>> as_quantized(Value b) {
-  const Value source = b.node().op == Op::View ? b.operand(0) : b;
+  const Value source = source_of(b);
   if (source.node().op != Op::Arith || source.node().arith != Arith::Mul) return std::nullopt;
   const auto factor = [&](int side) {
     return view(broadcast(source.operand(side), source.shape()), view_of(b));
@@ -37,19 +28,13 @@ std::optional<std::pair<Value, Value>> as_quantized(Value b) {
   return std::nullopt;
 }
 
-/// [batch..., m / block, block, k], if `a` is read across rows that lie far apart. Each step of
-/// the sum then takes the next cache line, where a long stride would hit the same few sets.
-std::optional<Value> blocked(Value a, Extent columns) {
-  const int64_t block = kernels::kLineBytes / size_of(a.dtype());
-  const Shape strides = view_of(a).strides;
-  if (strides.end()[-2].hint() != 1 || strides.back().hint() < 8 * block ||
-      columns.hint() <
-          (strides.back().hint() % (16 * block) == 0 ? 2 * block : kColumnsWorthBlocking) ||
-      a.size(-2).hint() < 4 * block || a.size(-2) % block != 0) {
-    return std::nullopt;
-  }
-  a = reshape(a, joined(part(a.shape(), 0, -2), {a.size(-2) / block, block, a.size(-1)}));
-  return transpose(copy(transpose(a)));
+/// Whether `a` is read across rows that lie far apart, and often enough to repay a transposed copy.
+bool is_worth_transposing(Value a, Extent columns) {
+  const int64_t line = kernels::kLineBytes / size_of(a.dtype());
+  const Words strides = hints_of(view_of(a).strides);
+  return strides.end()[-2] == 1 && strides.back() >= 8 * line && a.size(-2).hint() >= 4 * line &&
+         columns.hint() >=
+             (strides.back() % (16 * line) == 0 ? 2 * line : kColumnsWorthTransposing);
 }
 
 }  // namespace
@@ -94,7 +79,7 @@ Value Packer::matmul(Value a, Value b) const {
   if (const auto quantized = as_quantized(b))
     return matmul(a, quantized->first) * quantized->second;
   const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
-  a = blocked(a, b.size(-1)).value_or(a);
+  if (is_worth_transposing(a, b.size(-1))) a = copy(a);
   b = before_widening(b);
   while (b.rank() <= a.rank()) b = unsqueeze(b, -3);
   const int outer = a.rank() - 1;

@@ -7,9 +7,7 @@
 namespace wick::packing {
 namespace {
 
-// A weight's gradient is summed in up to this many parts, which threads can share.
-constexpr int64_t kMostGradientParts = 16;
-// Its parts may add this share to the memory that it reads anyway.
+// The parts of a weight's gradient may add this share to the memory that it reads anyway.
 constexpr int64_t kOperandsOverParts = 16;
 // Fewer channels than this would leave lanes idle as the columns of a product.
 constexpr int64_t kFewestColumns = 16;

@@ -6,6 +6,9 @@
 
 namespace wick::packing {
 
+// A weight's gradient is summed in up to this many parts, which threads can share.
+inline constexpr int64_t kMostGradientParts = 16;
+
 struct Packer {
   const Target& target;
   /// Whether the right operand comes only from storages that the program does not write.

@@ -9,8 +9,6 @@ namespace {
 
 using Storages = std::set<int64_t>;
 
-Value source_of(Value x) { return x.node().op == Op::View ? x.operand(0) : x; }
-
 /// The memory order of the operand that matters most: one that has every element to itself, and
 /// among those a storage that is updated in place. Next comes one that this program computes, since
 /// its producer chose that order for a reason.

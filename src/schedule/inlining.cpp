@@ -43,6 +43,11 @@ std::vector<int> count_demands(const Graph& graph) {
   return demands;
 }
 
+bool repeats_elements(const Graph& graph, const Node& node) {
+  return node.op == Op::View &&
+         numel(node.shape).hint() > numel(graph.nodes[node.operands[0]].shape).hint();
+}
+
 /// What an inline formula takes each time that it is used.
 struct Repeat {
   int streams = 0;  // Its operands of full size.
@@ -53,11 +58,8 @@ struct Repeat {
 };
 
 Repeat cost_of_repeating(const Graph& graph, const Node& node, const std::vector<Repeat>& known) {
-  if (node.shape.empty()) return {};
-  if (node.op == Op::View) {
-    if (numel(node.shape).hint() > numel(graph.nodes[node.operands[0]].shape).hint()) return {};
-    return known[node.operands[0]];
-  }
+  if (node.shape.empty() || repeats_elements(graph, node)) return {};
+  if (node.op == Op::View) return known[node.operands[0]];
   const bool is_quick = node.op == Op::Arith && node.arith <= Arith::Max &&
                         node.arith != Arith::Div && node.arith != Arith::Rem;
   Repeat cost{.steps = is_quick ? 1 : kMostRepeatedSteps + 1};
@@ -72,9 +74,7 @@ Repeat cost_of_repeating(const Graph& graph, const Node& node, const std::vector
 std::vector<bool> find_broadcasts(const Graph& graph) {
   std::vector<bool> is_broadcast(graph.nodes.size());
   for (const Node& node : graph.nodes) {
-    if (node.op == Op::View &&
-        numel(node.shape).hint() > numel(graph.nodes[node.operands[0]].shape).hint())
-      is_broadcast[node.operands[0]] = true;
+    if (repeats_elements(graph, node)) is_broadcast[node.operands[0]] = true;
   }
   return is_broadcast;
 }

@@ -179,7 +179,12 @@ void set_contraction(Nest& nest, const Node& product, Access left, const Access&
   }
   Contraction contraction{product.op, part(left.view.shape, outer), part(left.view.strides, outer),
                           right_dtype};
-  contraction.output_tile = static_cast<int>(product.immediate);
+  if (product.op == Op::Winograd) {
+    const auto taps = [&](int axis) {
+      return static_cast<int>((left.view.shape[axis] - product.shape[axis] + 1).fixed());
+    };
+    contraction.tiling = {static_cast<int>(product.immediate), {taps(1), taps(2)}};
+  }
   const View panels{part(right.view.shape, outer), part(right.view.strides, outer), 0};
   if (panels.rank() == (product.op == Op::Winograd ? 3 : 2)) {
     contraction.right_strides = panels.strides;

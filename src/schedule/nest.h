@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ir/tiling.h"
 
 namespace wick {
 
@@ -57,7 +58,7 @@ struct Contraction {
   /// or for Winograd along its own axes.
   int panel_width = 0;
   Shape right_strides;
-  int output_tile = 0;  // Winograd's.
+  WinogradTiling tiling;
 };
 
 struct Nest {

@@ -174,7 +174,7 @@ TEST(Matmul, SeveralSpansStagesAndBlocks) {
   }
 }
 
-TEST(Matmul, ATransposedLeftOperandIsCopiedInBlocks) {
+TEST(Matmul, ATransposedLeftOperandIsCopiedFirst) {
   Program program;
   program.output(matmul(transpose(program.input({2, 30, 144})), program.input({2, 30, 260})) + 1);
   EXPECT_TRUE(program.matches_reference());

@@ -9,12 +9,6 @@
 namespace wick {
 namespace {
 
-Words numbers(const Shape& shape) {
-  Words result;
-  for (const Extent& extent : shape) result.push_back(extent.hint());
-  return result;
-}
-
 int64_t volume(const Words& shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies<>());
 }
@@ -113,7 +107,7 @@ struct Tensor {
 class NodeEvaluator {
  public:
   NodeEvaluator(const Node& node, const std::vector<Tensor>& values)
-      : node_(node), values_(values), shape_(numbers(node.shape)) {}
+      : node_(node), values_(values), shape_(hints_of(node.shape)) {}
 
   Elements evaluate() const {
     if (node_.op == Op::Update) return update();
@@ -195,7 +189,7 @@ class NodeEvaluator {
 
   Elements update() const {
     Elements result = operand(0).elements;
-    const Words bounds = numbers(node_.attribute("shape"));
+    const Words bounds = hints_of(node_.attribute("shape"));
     for_each_index(operand(1).shape, [&](int64_t position, const Words& index) {
       const Words target = with_indices(index, position, 2);
       if (!is_inside(target, bounds)) return;
@@ -288,7 +282,7 @@ std::optional<Contents> evaluate(const Graph& graph, Contents storages,
     const Node& node = graph.nodes[id];
     if (!live[id] || node.op == Op::Library) continue;
     auto& [shape, elements] = values[id];
-    shape = numbers(node.shape);
+    shape = hints_of(node.shape);
     if (node.op == Op::Input) {
       elements = storages.at(static_cast<int>(node.immediate));
     } else if (node.op == Op::Parameter) {

@@ -10,6 +10,7 @@ struct Case {
   Shape input;
   int outputs;
   int tile;  // That AVX-512 chooses.
+  Shape window = Shape(input.size() - 2, 3);
 };
 
 class Winograd : public testing::TestWithParam<Case>, public Program {
@@ -17,7 +18,7 @@ class Winograd : public testing::TestWithParam<Case>, public Program {
   int space() const { return count(GetParam().input) - 2; }
   Shape ones() const { return Shape(space(), 1); }
   Shape weight_shape() const {
-    return joined({GetParam().outputs, GetParam().input[1]}, Shape(space(), 3));
+    return joined({GetParam().outputs, GetParam().input[1]}, GetParam().window);
   }
   Value padded(Value x) const { return pad(x, ones(), ones(), x.like({DType::F32, 0})); }
 
@@ -45,6 +46,16 @@ INSTANTIATE_TEST_SUITE_P(Tiles, Winograd,
                                          Case{"TinyMaps", {24, 60, 2, 2}, 48, 2},
                                          Case{"Strips", {3, 64, 2, 39}, 64, 2},
                                          Case{"Volume", {1, 16, 3, 8, 12}, 32, 4}),
+                         kName);
+
+INSTANTIATE_TEST_SUITE_P(Windows, Winograd,
+                         testing::Values(Case{"FiveByFive", {2, 45, 15, 17}, 70, 2, {5, 5}},
+                                         Case{"ThreeBySeven", {1, 64, 16, 21}, 48, 2, {3, 7}},
+                                         Case{"Row", {2, 150, 9, 21}, 140, 2, {1, 7}},
+                                         Case{"Column", {1, 96, 25, 9}, 96, 4, {5, 1}},
+                                         Case{"EvenTaps", {1, 64, 14, 14}, 64, 3, {4, 4}},
+                                         Case{"Sequence", {2, 100, 203}, 96, 6},
+                                         Case{"Volume", {1, 16, 3, 12, 13}, 48, 2, {2, 5, 5}}),
                          kName);
 
 TEST_P(Winograd, AgreesWithTheDirectSum) {

@@ -77,3 +77,14 @@ def test_sizes_that_suit_winograd(batch, inputs, outputs, height, width):
     x = torch.randn(batch, inputs, height, width, requires_grad=True)
     weight = torch.randn(outputs, inputs, 3, 3, requires_grad=True)
     check(convolution, x, weight, None, [1, 1], [1, 1], [1, 1], False, [0, 0], 1)
+
+
+@pytest.mark.parametrize(
+    "window", [(1, 7), (7, 1), (5, 5), (3, 5), (2, 2), (3,), (5,), (7,)], ids=str
+)
+def test_other_windows_that_suit_winograd(window):
+    space = len(window)
+    x = torch.randn(3, 100, *((17, 19) if space == 2 else (301,)), requires_grad=True)
+    weight = torch.randn(130, 100, *window, requires_grad=True)
+    ones, padding = [1] * space, [taps // 2 for taps in window]
+    check(convolution, x, weight, None, ones, padding, ones, False, [0] * space, 1)

@@ -5,10 +5,6 @@
 namespace wick {
 namespace {
 
-// The kernel's lanes run along the queries. Fewer than this are better served by two matmuls, and
-// their scores take little memory.
-constexpr int64_t kFewestFusedQueries = 8;
-
 /// The operands in the form of Op::Attention.
 struct Heads {
   Heads(Value q, Value k, Value v, double dropout_p, OptionalValue given_mask,
