@@ -2,7 +2,7 @@
 """Times a DistributedDataParallel step on the device beside CPU's, at one thread a rank.
 
 Two ranks talk over Gloo on the loopback interface, and the devices take turns. CPU gets PyTorch's
-fused AdamW. A ratio above 1 means that the device is faster.
+fused AdamW. The ratio is taken round by round, and above 1 the device is faster.
 """
 
 import argparse
@@ -53,7 +53,8 @@ def race(name: str, rounds: int) -> str:
     repeats = 1 + int(TURN_SECONDS / seconds_per_step(steps["wick"], batch, 1))
     turns = [[seconds_per_step(s, batch, repeats) for s in steps.values()] for _ in range(rounds)]
     eager, ours = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))
-    return f"{name:18}{eager:10.2f}{ours:10.2f}{eager / ours:8.2f}"
+    ratio = statistics.median(theirs / mine for theirs, mine in turns)
+    return f"{name:18}{eager:10.2f}{ours:10.2f}{ratio:8.2f}"
 
 
 def run_rank(rank: int, meeting_place: str, names: list[str], rounds: int) -> None:
@@ -69,7 +70,7 @@ def run_rank(rank: int, meeting_place: str, names: list[str], rounds: int) -> No
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", help=f"among {', '.join(TRAINING)}")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     if unknown := set(args.workloads) - set(TRAINING):
         parser.error(f"unknown: {', '.join(unknown)}")

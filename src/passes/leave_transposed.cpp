@@ -20,7 +20,9 @@ Shape transposed_matrices(const View& map, Extent source_elements) {
 Graph leave_transposed(Graph graph, const std::vector<bool>& may_be_private) {
   for (Output& output : graph.outputs) {
     const Value value(&graph, output.node);
-    if (!may_be_private[output.storage] || value.node().op != Op::View) continue;
+    if (output.storage < 0 || output.storage >= count(may_be_private) ||
+        !may_be_private[output.storage] || value.node().op != Op::View)
+      continue;
     // The user who transposes a tensor that exists wants the copy for its layout.
     if (value.operand(0).node().op == Op::Input) continue;
     output.transposed = transposed_matrices(value.node().view(), value.operand(0).numel());

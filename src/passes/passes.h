@@ -33,22 +33,28 @@ Graph split_reductions(const Graph& graph);
 Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing = {});
 
 /// Leaves an output in the private layout, if it may be and would otherwise be transposed on its
-/// way out. A later program then finds saved activations channels-last. It follows `optimize`.
-Graph leave_transposed(Graph graph, const std::vector<bool>& may_be_private);
+/// way out. A later program then finds saved activations channels-last.
+Graph leave_transposed(Graph graph, const std::vector<bool>& may_be_private = {});
 
 struct Pass {
   std::string_view name;
   std::function<Graph(const Graph&)> run;
 };
 
+/// What the trace knows of each storage. A list may end early, which means false.
+struct StorageFacts {
+  /// It has other contents in each run, so nothing is kept of it.
+  std::vector<bool> changing;
+  std::vector<bool> may_be_private;
+};
+
 /// The passes of `optimize`, in order.
-std::vector<Pass> pipeline(const Target& target, const std::vector<bool>& changing = {});
+std::vector<Pass> pipeline(const Target& target, const StorageFacts& storages = {});
 
 /// Called with each pass's name and result.
 using PassObserver = std::function<void(std::string_view, const Graph&)>;
 
-/// `changing` says, by storage, which have other contents in each run. Nothing is kept of those.
 Graph optimize(Graph graph, const Target& target, const PassObserver& observe = {},
-               const std::vector<bool>& changing = {});
+               const StorageFacts& storages = {});
 
 }  // namespace wick

@@ -2,23 +2,25 @@
 
 namespace wick {
 
-std::vector<Pass> pipeline(const Target& target, const std::vector<bool>& changing) {
+std::vector<Pass> pipeline(const Target& target, const StorageFacts& storages) {
   return {
       {"simplify", simplify},
       {"fuse_attention", fuse_attention},
       {"pack_contractions",
-       [=](const Graph& in) { return pack_contractions(in, target, changing); }},
+       [=](const Graph& in) { return pack_contractions(in, target, storages.changing); }},
       {"propagate_layout", propagate_layout},
       {"split_reductions", split_reductions},
       {"simplify", simplify},
-      {"keep_invariants", [=](const Graph& in) { return keep_invariants(in, changing); }},
+      {"keep_invariants", [=](const Graph& in) { return keep_invariants(in, storages.changing); }},
+      {"leave_transposed",
+       [=](const Graph& in) { return leave_transposed(in, storages.may_be_private); }},
   };
 }
 
 Graph optimize(Graph graph, const Target& target, const PassObserver& observe,
-               const std::vector<bool>& changing) {
+               const StorageFacts& storages) {
   verify(graph);
-  for (const Pass& pass : pipeline(target, changing)) {
+  for (const Pass& pass : pipeline(target, storages)) {
     graph = pass.run(graph);
     if (observe) observe(pass.name, graph);
   }

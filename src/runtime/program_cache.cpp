@@ -71,10 +71,8 @@ bool ProgramCache::has_seen(const Trace& trace) {
 }
 
 ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& trace,
-                                             const std::vector<bool>& outputs,
-                                             const std::vector<bool>& changing) {
+                                             const std::vector<bool>& outputs) {
   Program program{.outputs = outputs,
-                  .changing = changing,
                   .lengths = lengths_of(trace),
                   .plans = Lru<KnownPlan>(kMostPlansPerProgram)};
   {
@@ -83,13 +81,14 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
     Graph graph =
         lower(trace, program.tape.abstract(trace.extents(), structure.first_extents), outputs);
     dump.write("lowered", graph);
+    StorageFacts storages;
+    for (const Slot& slot : trace.slots()) {
+      storages.changing.push_back(slot.is_changing);
+      storages.may_be_private.push_back(slot.may_be_private);
+    }
     graph = optimize(
         std::move(graph), host_target(),
-        [&](std::string_view pass, const Graph& result) { dump.write(pass, result); }, changing);
-    std::vector<bool> may_be_private;
-    for (const Slot& slot : trace.slots()) may_be_private.push_back(slot.may_be_private);
-    graph = leave_transposed(std::move(graph), may_be_private);
-    dump.write("leave_transposed", graph);
+        [&](std::string_view pass, const Graph& result) { dump.write(pass, result); }, storages);
     program.schedule = make_schedule(graph);
     dump.write("schedule", program.schedule);
   }
@@ -101,8 +100,7 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
   return placed;
 }
 
-const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_specialise,
-                                   const std::vector<bool>& changing) {
+const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_specialise) {
   std::vector<bool>& outputs = outputs_;
   outputs.clear();
   for (const Slot& slot : trace.slots())
@@ -111,9 +109,7 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_spec
   key_ = trace.extents();
   key_.push_back(machine.threads);
 
-  const auto serves = [&](const Program& program) {
-    return covers(program.outputs, outputs) && program.changing == changing;
-  };
+  const auto serves = [&](const Program& program) { return covers(program.outputs, outputs); };
 
   Structure& structure = structure_of(trace);
   bool deserves_better = false;
@@ -139,7 +135,7 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_spec
     if (const std::optional<Words> replay = program.tape.replay(trace.extents()))
       return plan(program, *replay);
   }
-  Program& program = compile(structure, trace, outputs, changing);
+  Program& program = compile(structure, trace, outputs);
   return plan(program, program.tape.replay(trace.extents()).value());
 }
 

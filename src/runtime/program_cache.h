@@ -19,11 +19,9 @@ class ProgramCache {
   /// Whether a trace of this structure came before. It has, from now on.
   bool has_seen(const Trace& trace);
 
-  /// Compiles whatever is missing. The plan lasts until the next call. `changing` says, by
-  /// storage, which are known to have other contents in each run. Without `may_specialise`, every
-  /// repeat of a trace gets the same program, and so the same bits.
-  const Plan& plan_for(const Trace& trace, Host& host, bool may_specialise,
-                       const std::vector<bool>& changing = {});
+  /// Compiles whatever is missing. The plan lasts until the next call. Without `may_specialise`,
+  /// every repeat of a trace gets the same program, and so the same bits.
+  const Plan& plan_for(const Trace& trace, Host& host, bool may_specialise);
 
  private:
   struct KnownPlan {
@@ -36,7 +34,6 @@ class ProgramCache {
     ShapeTape tape;
     /// By storage. A program serves any trace that needs no more than these.
     std::vector<bool> outputs;
-    std::vector<bool> changing;
     Words lengths;  // Of the storages that it was compiled for.
     int64_t last_used = 0;
     Schedule schedule;
@@ -54,7 +51,7 @@ class ProgramCache {
 
   Structure& structure_of(const Trace& trace);
   static Program& compile(Structure& structure, const Trace& trace,
-                          const std::vector<bool>& outputs, const std::vector<bool>& changing);
+                          const std::vector<bool>& outputs);
 
   Lru<Structure> structures_;
   int64_t requests_ = 0;

@@ -81,10 +81,11 @@ Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
     storage->assign(nullptr);
   };
 
-  for (const Slot& slot : replay_.trace.slots()) {
+  for (int number = 0; number < count(replay_.trace.slots()); ++number) {
+    const Slot& slot = replay_.trace.slots()[number];
     const int region = region_of(*slot.storage);
     if (region >= 0) replay_.inputs[region].is_written = slot.is_written;
-    replay_.changing.push_back(region < 0 || !is_frozen_[region]);
+    if (region < 0 || !is_frozen_[region]) replay_.trace.expect_change(number);
     keep_if_constant(slot.storage);
   }
   std::map<const Storage*, int> fresh;

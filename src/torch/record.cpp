@@ -71,8 +71,11 @@ class Recording {
     recorder.make_room(prediction_.settings);
     admit(recorder);
     c10::SmallVector<int, 12> slots;
-    for (const Operand& operand : operands_)
+    for (const Operand& operand : operands_) {
       slots.push_back(recorder.slot_of(*operand.storage, operand.dtype));
+      if (operand.tensor->requires_grad()) recorder.trace().note_gradient(slots.back());
+    }
+    if (!recorder.trace().has_backward() && is_in_backward()) recorder.trace().note_backward();
     for (const Tensor& result : results) {
       if (!result.defined()) continue;
       slots.push_back(

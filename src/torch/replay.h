@@ -40,8 +40,6 @@ struct Replay {
   std::vector<c10::IValue> run(const Inputs& given, const Plan* plan, Host& host) const;
 
   Trace trace;
-  /// By slot: whether it has other contents in each run.
-  std::vector<bool> changing;
   std::vector<Input> inputs;  // By region.
   std::vector<Draw> draws;
   std::vector<Constant> constants;

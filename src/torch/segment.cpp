@@ -39,10 +39,9 @@ class Segment final : public torch::CustomClassHolder {
     repeats_ = replay == planned_ ? repeats_ + 1 : 0;
     if (repeats_ < ProgramCache::kRecurrences) {
       planned_ = nullptr;
-      plan_ = replay->trace.size() > 0
-                  ? &programs_.plan_for(replay->trace, torch_host(),
-                                        compile_mode() == CompileMode::Auto, replay->changing)
-                  : nullptr;
+      plan_ = replay->trace.size() > 0 ? &programs_.plan_for(replay->trace, torch_host(),
+                                                             compile_mode() == CompileMode::Auto)
+                                       : nullptr;
       planned_ = replay;
     }
     return list_of(replay->run(*inputs, plan_, torch_host()));

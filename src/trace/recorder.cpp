@@ -193,6 +193,7 @@ void Recorder::run(bool is_bound, const Storage* awaited) {
   std::exception_ptr error;
   try {
     if (std::any_of(trace_.slots().begin(), trace_.slots().end(), is_needed) || trace_.may_fail()) {
+      trace_.expect_updates();
       // After these two kinds of cut, the other results are mostly for the next program.
       trace_.note_layouts(is_bound || awaited != nullptr, awaited);
       const SettingsScope scope(*device().host, settings_);

@@ -121,7 +121,10 @@ int Trace::add_slot(std::shared_ptr<Storage> storage, DType dtype) {
   // Negative, so that it cannot be mistaken for the operator that starts an instruction.
   structure_.push_back(word({Kind::None, existed, static_cast<uint16_t>(dtype), -1}));
   extents_.push_back(storage->bytes() / size_of(dtype));
-  slots_.push_back({std::move(storage), dtype, existed, false, count(extents_) - 1});
+  slots_.push_back({.storage = std::move(storage),
+                    .dtype = dtype,
+                    .existed = existed,
+                    .length_at = count(extents_) - 1});
   return count(slots_) - 1;
 }
 
@@ -166,6 +169,18 @@ void Trace::text(std::string_view characters) {
   structure_.insert(structure_.end(), characters.begin(), characters.end());
 }
 
+void Trace::expect_change(int slot) {
+  slots_[slot].is_changing = true;
+  structure_.push_back(word({Kind::None, 1, 0, -2 - slot}));
+}
+
+void Trace::expect_updates() {
+  for (int number = 0; has_backward_ && number < count(slots_); ++number) {
+    const Slot& slot = slots_[number];
+    if (slot.requires_gradient && slot.existed && !slot.is_written) expect_change(number);
+  }
+}
+
 void Trace::note_layouts(bool allows_private, const Storage* awaited) {
   for (int number = 0; number < count(slots_); ++number) {
     Slot& slot = slots_[number];
@@ -186,6 +201,7 @@ void Trace::clear() {
   slots_.clear();
   starts_.clear();
   may_fail_ = false;
+  has_backward_ = false;
 }
 
 }  // namespace wick

@@ -83,6 +83,9 @@ struct Slot {
   DType dtype = DType::F32;
   bool existed = false;  // Whether it had contents before the trace.
   bool is_written = false;
+  bool requires_gradient = false;
+  /// Whether it will have other contents in the next run, so that nothing is worth keeping of it.
+  bool is_changing = false;
   int length_at = 0;  // Where `extents` has its number of elements.
   /// Where `extents` has the rows and columns of its private layout, if the program reads that.
   int layout_at = -1;
@@ -117,6 +120,14 @@ class Trace {
   void extent(int64_t value);
   void text(std::string_view characters);
 
+  void note_gradient(int slot) { slots_[slot].requires_gradient = true; }
+  void note_backward() { has_backward_ = true; }
+  bool has_backward() const { return has_backward_; }
+  /// These two come after the last instruction. A weight that is differentiated is about to be
+  /// updated, even if a cut leaves that to another program.
+  void expect_change(int slot);
+  void expect_updates();
+
   /// Ends the trace by noting the layouts that its storages have now. Those that it makes may get
   /// the private one if `allows_private`, except for the `awaited` one.
   void note_layouts(bool allows_private, const Storage* awaited);
@@ -137,6 +148,7 @@ class Trace {
   std::vector<Slot> slots_;
   std::vector<Cursor> starts_;
   bool may_fail_ = false;
+  bool has_backward_ = false;
 };
 
 }  // namespace wick

@@ -121,6 +121,28 @@ def test_prepared_weights_are_kept_until_any_kind_of_write(write, synced):
     assert_same(program("wick"), program("cpu"))
 
 
+def test_only_frozen_weights_are_kept_when_a_read_parts_backward_from_the_update():
+    def program(device):
+        torch.manual_seed(0)
+        model = nn.Sequential(*(nn.Linear(32, 32) for _ in range(3))).to(device)
+        model[1].requires_grad_(False)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        x, losses, recipes = torch.randn(16, 32).to(device), [], []
+        for _ in range(3):
+            torch_wick.reset_metrics()
+            optimizer.zero_grad()
+            loss = model(x).square().mean()
+            loss.backward()
+            losses.append(loss.cpu())
+            optimizer.step()
+            recipes += counts("recipes_run")
+        # The batch is packed once, and so is the frozen weight for each direction.
+        assert device == "cpu" or recipes == [3, 0, 0]
+        return losses
+
+    assert_same(program("wick"), program("cpu"))
+
+
 def test_nothing_derived_from_an_exported_weight_is_kept():
     x, weight = torch.randn(16, 32).to("wick"), torch.randn(32, 32).to("wick")
     F.linear(x, weight).cpu()

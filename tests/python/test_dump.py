@@ -72,8 +72,7 @@ def test_each_graph_is_wick_opts_result_for_the_one_before(dump):
         command = [WICK_OPT, f"--passes={passes}", folder / f"{name}.txt"]
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
-    last = next(i for i, name in enumerate(names) if name.endswith("keep_invariants"))
-    for before, after in pairwise(names[1 : last + 1]):
+    for before, after in pairwise(names[1:-3]):
         assert wick_opt(after[3:], before) == wick_opt("remove_dead_code", after), after
 
 
