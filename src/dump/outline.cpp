@@ -108,7 +108,7 @@ class Outliner {
 
   int add_buffer(const Plan& plan, int id, std::string name) {
     const Buffer& buffer = plan.schedule->buffers[id];
-    const std::string_view place = place_of(buffer);
+    const std::string_view place = plan.arena.lenders[id] >= 0 ? "borrowed" : place_of(buffer);
     const int next = count(outline_.buffers);
     if (place == "input") {
       // Recipes read the same storages as the program does.

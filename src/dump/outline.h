@@ -10,7 +10,7 @@ namespace wick::dump {
 struct Outline {
   struct Buffer {
     std::string name;  // As in the schedule.
-    /// "arena", "input", "output", "library", "kept" or "scalars".
+    /// "arena", "borrowed" from an output, "input", "output", "library", "kept" or "scalars".
     std::string_view place;
     /// The dtype, then the axes as they lie in memory, outermost first.
     std::string layout;

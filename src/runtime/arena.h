@@ -1,4 +1,5 @@
-// The memory plan: an offset in one arena for every temporary.
+// The memory plan: a place for every temporary, in one arena or in an output that is written later.
+// A training step's activations can thus lie where its gradients will.
 #pragma once
 
 #include <cstdint>
@@ -12,10 +13,14 @@ struct Lifetime {
   int64_t bytes = 0;
   int first = -1;  // Steps, both included. A buffer that no step uses has none.
   int last = -1;
+  /// An output has memory of its own, for the whole run.
+  bool is_output = false;
 };
 
 struct ArenaPlan {
   Words offsets;
+  /// The output whose memory a temporary borrows, or -1 if it has an offset.
+  std::vector<int> lenders;
   int64_t bytes = 0;
 };
 

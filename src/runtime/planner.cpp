@@ -141,9 +141,9 @@ void Planner::place_buffers(Plan& plan, const Words& replay,
     plan.bytes.push_back(size_of(buffer.dtype) * buffer.elements.in(replay));
     if (lifetimes[id].first < 0) continue;
     plan.buffers.push_back(id);
-    if (buffer.storage >= 0) continue;
     if (buffer.kind == Buffer::Kind::Computed) lifetimes[id].bytes = plan.bytes[id];
-    if (buffer.kind == Buffer::Kind::Returned)
+    lifetimes[id].is_output = buffer.storage >= 0;
+    if (buffer.kind == Buffer::Kind::Returned && buffer.storage < 0)
       plan.phases[phase_of[lifetimes[id].last]].expired.push_back(id);
   }
   plan.arena = plan_arena(lifetimes);

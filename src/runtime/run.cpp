@@ -153,11 +153,14 @@ class Execution {
         addresses_[id] = is_private ? storage(id).private_memory() : storage(id).memory().get();
       } else if (bound.kind == Kind::Parameters) {
         addresses_[id] = const_cast<int64_t*>(trace_.parameters().data());
-      } else if (bound.kind == Kind::Computed && bound.storage < 0) {
-        addresses_[id] = arena + plan_.arena.offsets[id];
-      } else if (bound.kind == Kind::Computed && !owned_[id]) {
+      } else if (bound.kind == Kind::Computed && bound.storage >= 0 && !owned_[id]) {
         own(id, allocate(storage(id).bytes()));
       }
+    }
+    for (const int id : plan_.buffers) {
+      if (buffer(id).kind != Kind::Computed || buffer(id).storage >= 0) continue;
+      const int lender = plan_.arena.lenders[id];
+      addresses_[id] = lender >= 0 ? addresses_[lender] : arena + plan_.arena.offsets[id];
     }
   }
 

@@ -13,24 +13,43 @@ TEST(Arena, LiveBuffersNeverOverlap) {
   std::mt19937 random;
   for (int trial = 0; trial < 200; ++trial) {
     std::vector<Lifetime> lifetimes(30);
-    for (auto& [bytes, first, last] : lifetimes) {
-      bytes = 1 + static_cast<int64_t>(random() % 1000);
+    for (auto& [bytes, first, last, is_output] : lifetimes) {
+      bytes = 1 + static_cast<int64_t>(random() % 1000000);
       first = static_cast<int>(random() % 20);
       last = first + static_cast<int>(random() % 6);
+      is_output = random() % 4 == 0;
     }
     const ArenaPlan arena = plan_arena(lifetimes);
     const Words& offsets = arena.offsets;
     const auto end = [&](int id) { return offsets[id] + lifetimes[id].bytes; };
     for (int a = 0; a < count(lifetimes); ++a) {
-      ASSERT_EQ(offsets[a] % kAlignment, 0);
-      ASSERT_LE(end(a), arena.bytes);
+      if (lifetimes[a].is_output) continue;
+      const int lender = arena.lenders[a];
+      if (lender >= 0) {
+        ASSERT_TRUE(lifetimes[lender].is_output);
+        ASSERT_LE(lifetimes[a].bytes, lifetimes[lender].bytes);
+        ASSERT_LT(lifetimes[a].last, lifetimes[lender].first);
+      } else {
+        ASSERT_EQ(offsets[a] % kAlignment, 0);
+        ASSERT_LE(end(a), arena.bytes);
+      }
       for (int b = 0; b < a; ++b) {
-        if (lifetimes[a].last < lifetimes[b].first || lifetimes[b].last < lifetimes[a].first)
+        if (lifetimes[b].is_output || arena.lenders[b] != lender ||
+            lifetimes[a].last < lifetimes[b].first || lifetimes[b].last < lifetimes[a].first)
           continue;
-        ASSERT_TRUE(end(a) <= offsets[b] || end(b) <= offsets[a]) << "trial " << trial;
+        ASSERT_TRUE(lender < 0 && (end(a) <= offsets[b] || end(b) <= offsets[a]))
+            << "trial " << trial;
       }
     }
   }
+}
+
+TEST(Arena, TemporariesTakeTurnsInAnOutputThatIsWrittenLater) {
+  constexpr int64_t kBytes = 1 << 20;
+  const ArenaPlan arena =
+      plan_arena({{kBytes, 0, 1}, {kBytes, 2, 3}, {kBytes, 4, 5}, {kBytes, 5, 5, true}});
+  EXPECT_EQ(arena.lenders, (std::vector<int>{3, 3, -1, -1}));
+  EXPECT_EQ(arena.bytes, kBytes);
 }
 
 TEST(Arena, AChainNeedsTwoBuffers) {
