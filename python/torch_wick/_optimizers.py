@@ -4,7 +4,7 @@ import functools
 import sys
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakKeyDictionary, WeakSet
+from weakref import WeakKeyDictionary
 
 import torch
 import torch.optim._functional  # TorchScript compiles its `adam`, so it must get the original.
@@ -23,6 +23,12 @@ _ADAM_VARIANTS = ("foreach", "fused", "amsgrad", "maximize", "capturable", "diff
 _ADAM_NUMBERS = ("lr", "beta1", "beta2", "weight_decay", "eps")
 
 
+def _device_entries(state: dict[Any, Any]) -> list[tuple[Tensor, dict[str, Any]]]:
+    return [
+        (key, entry) for key, entry in state.items() if isinstance(key, Tensor) and not key.is_cpu
+    ]
+
+
 class _HostState:
     """What Python holds of an optimizer's state before a step.
 
@@ -32,12 +38,12 @@ class _HostState:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self._errors = native.late_errors.default()
-        self._state, self._entries = optimizer.state, len(optimizer.state)
+        self._state = optimizer.state
+        self._entries = [pair for pair in _device_entries(self._state) if pair[1]]
         self._counts = [
             (value, value.item())
-            for parameter, state in optimizer.state.items()
-            if isinstance(parameter, Tensor) and not parameter.is_cpu
-            for value in state.values()
+            for _, entry in self._entries
+            for value in entry.values()
             if isinstance(value, Tensor) and value.is_cpu and value.dim() == 0
         ]
 
@@ -47,12 +53,10 @@ class _HostState:
             return
         for count, value in self._counts:
             count.fill_(value)
-        for parameter in list(self._state)[self._entries :]:
-            if isinstance(parameter, Tensor) and not parameter.is_cpu:
-                del self._state[parameter]
+        for parameter in dict(_device_entries(self._state)).keys() - dict(self._entries):
+            del self._state[parameter]
 
 
-_have_stepped: WeakSet[Optimizer] = WeakSet()
 _steps_under_way: WeakKeyDictionary[Optimizer, _HostState] = WeakKeyDictionary()
 
 
@@ -61,9 +65,6 @@ def _before_step(optimizer: Optimizer, *_: object) -> None:
         return
     if (cut_short := _steps_under_way.pop(optimizer, None)) is not None:
         cut_short.restore_if_failed()
-    if optimizer not in _have_stepped:
-        # A first step sets up more than can be restored.
-        native.check()
     _steps_under_way[optimizer] = _HostState(optimizer)
 
 
@@ -78,7 +79,6 @@ def _cut_after_step(optimizer: Optimizer, *_: object) -> None:
         if before is not None:
             before.restore_if_failed()
         raise
-    _have_stepped.add(optimizer)
 
 
 def _foreach_devices() -> list[str]:

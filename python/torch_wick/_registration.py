@@ -2,7 +2,7 @@
 
 import torch
 
-from . import _device_module, _distributed, _hugging_face, _optimizers, _raw_access
+from . import _checkpoints, _device_module, _distributed, _hugging_face, _optimizers, _raw_access
 from ._library import native
 
 
@@ -15,6 +15,7 @@ def register_device() -> None:
     torch._register_device_module("wick", _device_module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _optimizers.install()
+    _checkpoints.install()
     _raw_access.install()
     _distributed.install()
     _hugging_face.install()

@@ -89,12 +89,6 @@ void flush() {
   Recorder::current().flush();
 }
 
-void check() {
-  const Request request(Purpose::OptimizerStep);
-  const DeviceLock lock = lock_device();
-  Recorder::current().check();
-}
-
 void change_options(bool for_thread, const std::optional<std::string>& numerics,
                     const std::optional<std::string>& compile,
                     const std::optional<std::vector<std::string>>& decompose) {
@@ -142,7 +136,6 @@ TORCH_LIBRARY(wick, api) {
   api.def("prepare_backend", prepare_backend);
   api.def("sync", sync);
   api.def("flush", flush);
-  api.def("check", check);
   api.def("late_errors", [] { return late_errors; });
   api.def("export_to_host", export_to_host);
   api.def("change_options", change_options);

@@ -25,8 +25,11 @@ class DeviceGenerator final : public c10::GeneratorImpl {
   const at::Generator& source() const { return source_; }
 
   void set_current_seed(uint64_t seed) override { state().set_current_seed(seed); }
-  void set_offset(uint64_t offset) override { state().set_offset(offset); }
-  uint64_t get_offset() const override { return state().get_offset(); }
+  // Pickling asks any device's generator for an offset, which CPU's refuses to have.
+  void set_offset(uint64_t offset) override {
+    if (offset != 0) state().set_offset(offset);
+  }
+  uint64_t get_offset() const override { return 0; }
   uint64_t current_seed() const override { return state().current_seed(); }
   uint64_t seed() override { return state().seed(); }
   void set_state(const c10::TensorImpl& bytes) override { state().set_state(bytes); }

@@ -145,7 +145,8 @@ void resize_storage(const c10::Storage& storage, int64_t bytes) {
   Storage& core = *core_storage(storage);
   Recorder::settle(core, true);
   Memory memory;
-  if (const int64_t kept = std::min(bytes, core.bytes()); kept > 0 && core.has_memory()) {
+  const bool has_contents = core.has_memory() || core.failure();
+  if (const int64_t kept = std::min(bytes, core.bytes()); kept > 0 && has_contents) {
     memory = allocate(bytes);
     std::memcpy(memory.get(), core.memory().get(), kept);
   }

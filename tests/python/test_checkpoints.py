@@ -21,19 +21,23 @@ class Run:
         layers = nn.Conv2d(2, 8, 3), nn.BatchNorm2d(8), nn.Dropout(0.2), nn.Flatten()
         self.model = nn.Sequential(*layers, nn.Linear(32, 3)).to("wick")
         self.optimizer = torch.optim.AdamW(self.model.parameters(), 1e-2)
+        self.schedule = torch.optim.lr_scheduler.ExponentialLR(self.optimizer, 0.9)
 
     def train(self, steps):
         for _ in range(steps):
             x, labels = torch.randn(4, 2, 4, 4), torch.randint(3, (4,))
             self.optimizer.zero_grad()
             F.cross_entropy(self.model(x.to("wick")), labels.to("wick")).backward()
+            nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
             self.optimizer.step()
+            self.schedule.step()
         return self
 
     def state(self):
         return {
             "model": self.model.state_dict(),
             "optimizer": self.optimizer.state_dict(),
+            "schedule": self.schedule.state_dict(),
             "random": torch.get_rng_state(),
         }
 
@@ -53,10 +57,14 @@ def test_a_resumed_run_continues_bit_for_bit(steps_before, location, tmp_path):
     resumed, saved = Run(), torch.load(tmp_path / "run.pt", location, weights_only=True)
     resumed.model.load_state_dict(saved["model"])
     resumed.optimizer.load_state_dict(saved["optimizer"])
+    resumed.schedule.load_state_dict(saved["schedule"])
     torch.set_rng_state(saved["random"])
     torch_wick.reset_metrics()
     assert_same(resumed.train(3).state(), want, exact=True)
-    assert torch_wick.metrics()["kernel_launches"] > 0
+    # Any other program could round in another way, if not in this model.
+    counts = torch_wick.metrics()
+    assert (counts["executions"], counts["compiles"]) == (3, 0)
+    assert counts["kernel_launches"] > 0
 
 
 @pytest.mark.parametrize("copier", [copy.deepcopy, lambda run: pickle.loads(pickle.dumps(run))])
@@ -66,6 +74,16 @@ def test_a_copy_of_a_run_continues_bit_for_bit(copier):
     with torch.random.fork_rng():
         want = run.train(2).state_on_host()
     assert_same(twin.train(2).state(), want, exact=True)
+
+
+@pytest.mark.parametrize("copier", [copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_a_copy_of_a_generator_continues_its_stream(copier):
+    def draw(generator):
+        return torch.rand(3, device="wick", generator=generator).tolist()
+
+    generator = torch.Generator("wick").manual_seed(5)
+    draw(generator)
+    assert draw(copier(generator)) == draw(generator)
 
 
 def test_a_checkpoint_loads_where_wick_is_not_installed(tmp_path):

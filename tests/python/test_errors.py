@@ -119,6 +119,13 @@ def test_no_kind_of_write_overtakes_a_pending_failure(write):
     assert x.tolist() == [1, 2]
 
 
+def test_growing_a_failed_tensor_does_not_hide_its_error():
+    bad = failing()
+    for use in (torch_wick.sync, lambda: bad.resize_(9)):
+        with pytest.raises(RuntimeError, match="out of bounds"):
+            use()
+
+
 def test_overwriting_a_failed_tensor_heals_it():
     first, second = failing(), failing()
     with pytest.raises(RuntimeError, match="out of bounds"):
