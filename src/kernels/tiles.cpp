@@ -19,6 +19,8 @@ constexpr double kSumsForFullSpeed = 12;
 constexpr double kWinogradMargin = 0.85;
 // For one vector of weights at one point, within the kernel.
 constexpr double kWeightTransformCycles = 3;
+// For one vector of the input, to memory and back.
+constexpr double kCopyCycles = 16;
 // Transformed weights of this size are stored only if that is this much faster, to spare memory.
 constexpr double kBulkyWeightBytes = 4 << 20;
 constexpr double kBulkPenalty = 1.3;
@@ -60,6 +62,9 @@ class Work {
   double transforms(int64_t rows, int64_t points) const {
     return kTransformCycles *
            static_cast<double>(rows * points * (input_vectors_ + output_vectors_));
+  }
+  double copy_of_input(int64_t pixels) const {
+    return kCopyCycles * static_cast<double>(pixels * input_vectors_);
   }
 
  private:
@@ -105,8 +110,11 @@ WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weig
     return std::max(arithmetic, streaming) + 0.3 * std::min(arithmetic, streaming) + preparing;
   };
   WinogradChoice best;
-  double fewest =
-      kWinogradMargin * with_packed_weights(layer.patches(1), layer.tiling(1).points(), false);
+  const int64_t taps = layer.tiling(1).points();
+  double fewest = kWinogradMargin * with_packed_weights(layer.patches(1), taps, false) *
+                  static_cast<double>(layer.direct_depth) /
+                  static_cast<double>(layer.inputs * taps);
+  if (layer.is_strided) fewest -= work.copy_of_input(layer.patches(1));
   for (int side = 2; side < kMostWinogradPoints; ++side) {
     if (!layer.tiling(side).is_supported()) continue;
     const auto rows = round_up<int64_t>(layer.patches(side), 2);

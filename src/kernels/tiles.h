@@ -13,10 +13,14 @@ int panel_width(int64_t columns, DType dtype, const Target& target);
 /// How many of `rows` one tile takes, beside a panel that is `vectors` registers wide.
 int tile_rows(int64_t rows, int vectors, const Target& target);
 
-/// A convolution of stride 1 with a small window. The height and the width are its result's.
+/// A convolution as Winograd's kernel sees it. The height and the width are its result's.
 struct SmallConvolution {
   int64_t images, height, width, inputs, outputs;
   std::array<int, 2> taps = {3, 3};
+  /// If so, a copy has turned its phases into inputs, and zeros may fill up its window.
+  bool is_strided = false;
+  /// The products of one result, without those zeros.
+  int64_t direct_depth = inputs * taps[0] * taps[1];
 
   WinogradTiling tiling(int side) const { return {side, taps}; }
   int64_t patches(int side) const;

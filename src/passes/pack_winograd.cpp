@@ -1,6 +1,6 @@
-// Convolutions whose last two axes have a small window and a stride of 1, by Winograd's method. In
-// one dimension an image is a single row. In three each slice is an image, with the window's slices
-// side by side as channels.
+// Convolutions with a small window, by Winograd's method, whose kernel knows only images and a
+// stride of 1. In one dimension an image is a single row. In three each slice is an image, with the
+// window's slices side by side as channels. A stride's phases become channels too.
 
 #include <algorithm>
 #include <bit>
@@ -15,41 +15,81 @@ namespace {
 /// The last two spatial extents of [n or out, channels, space...]
 Shape plane_of(const Shape& shape) { return part(joined({1}, part(shape, 2)), -2); }
 
+/// The stride along the last two spatial axes.
+Shape steps_of(const Node& node) { return part(joined({1}, node.attribute("stride")), -2); }
+
+/// The window that is left of a weight's when the phases have become channels.
+Shape window_of(const Node& node, const Shape& weight) {
+  const Shape taps = plane_of(weight);
+  return {ceil_div(taps[0], steps_of(node)[0]), ceil_div(taps[1], steps_of(node)[1])};
+}
+
 /// `result` and `weight` are the shapes of the convolution's, and `x` is channels-last.
 std::optional<kernels::SmallConvolution> as_small(const Node& node, Value x, const Shape& weight,
                                                   const Shape& result) {
-  const auto is_unit = [&](std::string_view name) {
-    return part(joined({1}, node.attribute(name)), -2) == Shape{1, 1};
-  };
-  const Shape window = plane_of(weight);
   // Its rounding errors are too large for f64's users.
-  if (node.dtype != DType::F32 || weight[1] != x.size(-1) || !is_unit("stride") ||
-      !is_unit("dilation") || std::max(window[0], window[1]) >= kMostWinogradPoints) {
+  if (node.dtype != DType::F32 || weight[1] != x.size(-1) ||
+      part(joined({1}, node.attribute("dilation")), -2) != Shape{1, 1}) {
     return std::nullopt;
   }
-  const Shape plane = plane_of(result);
+  const Shape window = window_of(node, weight);
+  for (const int axis : {0, 1}) {
+    if (window[axis] >= kMostWinogradPoints || steps_of(node)[axis] > plane_of(weight)[axis])
+      return std::nullopt;
+  }
+  const Words plane = hints_of(plane_of(result));
+  const int64_t phases = numel(steps_of(node)).hint();
+  const int64_t channels = numel(part(weight, 1)).hint() / numel(plane_of(weight)).hint();
   return kernels::SmallConvolution{
-      numel(result).hint() / (result[1] * numel(plane)).hint(),
-      plane[0].hint(),
-      plane[1].hint(),
-      numel(part(weight, 1)).hint() / numel(window).hint(),
-      weight[0].hint(),
-      {static_cast<int>(window[0].fixed()), static_cast<int>(window[1].fixed())}};
+      .images = numel(result).hint() / (result[1].hint() * plane[0] * plane[1]),
+      .height = plane[0],
+      .width = plane[1],
+      .inputs = channels * phases,
+      .outputs = weight[0].hint(),
+      .taps = {static_cast<int>(window[0].fixed()), static_cast<int>(window[1].fixed())},
+      .is_strided = phases > 1,
+      .direct_depth = numel(part(weight, 1)).hint()};
+}
+
+/// From [n, height, width, c] to [n, plane..., column phase, row phase and c].
+Value with_phases_as_channels(Value x, const Shape& plane, const Shape& steps) {
+  x = pad(x, {0, 0, 0}, {plane[0] * steps[0] - x.size(1), plane[1] * steps[1] - x.size(2), 0},
+          x.like({x.dtype(), 0}));
+  if (numel(steps) == 1) return x;
+  const Extent channels = x.size(3);
+  x = reshape(x, {x.size(0), plane[0], steps[0], x.size(2), channels});
+  return reshape(copy(transpose(x, 2, 3)),
+                 {x.size(0), plane[0], plane[1], numel(steps) * channels});
 }
 
 /// [images, rows, columns, channels], with no more rows and columns than the result needs.
 Value as_images(const Node& node, Value x, const Shape& weight, const Shape& result) {
   if (x.rank() == 3) x = unsqueeze(x, 1);
-  for (const int axis : {0, 1})
-    x = slice(x, axis - 3, 0, plane_of(result)[axis] + plane_of(weight)[axis] - 1);
-  if (x.rank() == 4) return x;
-  x = windows(x, 1, {result[2]}, {weight[2]}, {node.attribute("stride")[0]},
-              {node.attribute("dilation")[0]});
-  return reshape(copy(transpose(x)),
-                 {result[0] * result[2], x.size(2), x.size(3), weight[2] * weight[1]});
+  if (x.rank() == 5) {
+    x = windows(x, 1, {result[2]}, {weight[2]}, {node.attribute("stride")[0]},
+                {node.attribute("dilation")[0]});
+    x = reshape(copy(transpose(x)),
+                {result[0] * result[2], x.size(2), x.size(3), weight[2] * weight[1]});
+  }
+  Shape plane = plane_of(result);
+  for (const int axis : {0, 1}) plane[axis] += window_of(node, weight)[axis] - 1;
+  return with_phases_as_channels(x, plane, steps_of(node));
 }
 
-/// Whether the kernel can read these weights, [out, c, 9], where they lie.
+/// [out, the channels of `as_images`, window...]
+Value as_filters(const Node& node, Value weight) {
+  const Shape shape = weight.shape();
+  if (weight.rank() == 5) weight = transpose(weight, 1, 2);
+  const Extent channels = numel(part(shape, 1)) / numel(plane_of(shape));
+  weight = reshape(weight, joined({shape[0], channels}, plane_of(shape)));
+  return move_axis(
+      with_phases_as_channels(move_axis(weight, 1, -1), window_of(node, shape), steps_of(node)), -1,
+      1);
+}
+
+Value as_taps(Value filters) { return reshape(filters, {filters.size(0), filters.size(1), 9}); }
+
+/// Whether the kernel can read these weights where they lie.
 bool has_adjacent_taps(Value taps) {
   const Extent step = view_of(taps).strides[2];
   return source_of(taps).node().op == Op::Input && (step == 1 || step == -1);
@@ -79,21 +119,20 @@ std::optional<Value> winograd_convolution(const Packer& packer, const Node& node
   const Shape& shape = node.shape;
   const auto layer = as_small(node, x, weight.shape(), shape);
   if (!layer) return std::nullopt;
-  x = as_images(node, x, weight.shape(), shape);
-  const Shape window = plane_of(weight.shape());
-  if (weight.rank() == 5) weight = transpose(weight, 1, 2);
-  weight = reshape(weight, joined({shape[1], x.size(3)}, window));
-  const Value taps = reshape(weight, {shape[1], x.size(3), numel(window)});
-  const auto [side, in_kernel] = kernels::choose_winograd(
-      *layer, packer.is_invariant, layer->tiling(1).is_three_by_three() && has_adjacent_taps(taps),
-      packer.target);
+  // Laying out the operands of a strided one adds guards, so the choice comes first.
+  const bool may_be_plain = !layer->is_strided && layer->tiling(1).is_three_by_three() &&
+                            has_adjacent_taps(as_taps(as_filters(node, weight)));
+  const auto [side, in_kernel] =
+      kernels::choose_winograd(*layer, packer.is_invariant, may_be_plain, packer.target);
   if (side == 0) return std::nullopt;
-  const Value result =
-      x.graph().add({.op = Op::Winograd,
-                     .dtype = x.dtype(),
-                     .shape = joined(joined({x.size(0)}, plane_of(shape)), {shape[1]}),
-                     .immediate = side},
-                    {x, in_kernel ? taps : transformed(packer, weight, layer->tiling(side))});
+  x = as_images(node, x, weight.shape(), shape);
+  weight = as_filters(node, weight);
+  const Value result = x.graph().add(
+      {.op = Op::Winograd,
+       .dtype = x.dtype(),
+       .shape = joined(joined({x.size(0)}, plane_of(shape)), {shape[1]}),
+       .immediate = side},
+      {x, in_kernel ? as_taps(weight) : transformed(packer, weight, layer->tiling(side))});
   return move_axis(reshape(result, joined(joined({shape[0]}, part(shape, 2)), {shape[1]})), -1, 1);
 }
 
@@ -102,7 +141,7 @@ std::optional<Value> winograd_correlation(const Packer& packer, const Node& node
   const Shape& weight = node.shape;
   const Shape result = move_axis(gradient, -1, 1).shape();
   const auto layer = as_small(node, x, weight, result);
-  if (!layer || !layer->tiling(1).is_three_by_three()) return std::nullopt;
+  if (!layer || layer->is_strided || !layer->tiling(1).is_three_by_three()) return std::nullopt;
   const int tile = kernels::winograd_gradient_tile(*layer, packer.target);
   if (tile == 0) return std::nullopt;
   x = as_images(node, x, weight, result);

@@ -11,6 +11,7 @@ struct Case {
   int outputs;
   int tile;  // That AVX-512 chooses.
   Shape window = Shape(input.size() - 2, 3);
+  Shape stride = Shape(window.size(), 1);
 };
 
 class Winograd : public testing::TestWithParam<Case>, public Program {
@@ -23,7 +24,8 @@ class Winograd : public testing::TestWithParam<Case>, public Program {
   Value padded(Value x) const { return pad(x, ones(), ones(), x.like({DType::F32, 0})); }
 
   void convolve_with(Value weight) {
-    const Value y = convolve(padded(input(GetParam().input) * 0x1p-8), weight, ones(), ones());
+    const Value y =
+        convolve(padded(input(GetParam().input) * 0x1p-8), weight, GetParam().stride, ones());
     output(padded(maximum(y + input(joined({GetParam().outputs}, ones())), 0)));
   }
 
@@ -56,6 +58,12 @@ INSTANTIATE_TEST_SUITE_P(Windows, Winograd,
                                          Case{"EvenTaps", {1, 64, 14, 14}, 64, 3, {4, 4}},
                                          Case{"Sequence", {2, 100, 203}, 96, 6},
                                          Case{"Volume", {1, 16, 3, 12, 13}, 48, 2, {2, 5, 5}}),
+                         kName);
+
+INSTANTIATE_TEST_SUITE_P(Strides, Winograd,
+                         testing::Values(Case{"Planes", {2, 4, 38, 45}, 128, 2, {11, 11}, {4, 4}},
+                                         Case{"FiveByFive", {2, 20, 25, 26}, 48, 4, {5, 5}, {2, 2}},
+                                         Case{"Sequence", {1, 48, 403}, 96, 6, {6}, {2}}),
                          kName);
 
 TEST_P(Winograd, AgreesWithTheDirectSum) {

@@ -80,11 +80,31 @@ def test_sizes_that_suit_winograd(batch, inputs, outputs, height, width):
 
 
 @pytest.mark.parametrize(
-    "window", [(1, 7), (7, 1), (5, 5), (3, 5), (2, 2), (3,), (5,), (7,)], ids=str
+    ("inputs", "window", "stride"),
+    [
+        *(
+            (100, window, 1)
+            for window in [(1, 7), (7, 1), (5, 5), (3, 5), (2, 2), (3,), (5,), (7,)]
+        ),
+        (100, (4, 4), 2),
+        (100, (10,), 2),
+        (3, (7, 7), 2),
+        (3, (11, 11), 4),
+    ],
+    ids=str,
 )
-def test_other_windows_that_suit_winograd(window):
+def test_other_windows_that_suit_winograd(inputs, window, stride):
     space = len(window)
-    x = torch.randn(3, 100, *((17, 19) if space == 2 else (301,)), requires_grad=True)
-    weight = torch.randn(130, 100, *window, requires_grad=True)
+    x = torch.randn(
+        3, inputs, *((17 * stride, 19 * stride + 1) if space == 2 else (301,)), requires_grad=True
+    )
+    weight = torch.randn(130, inputs, *window, requires_grad=True)
     ones, padding = [1] * space, [taps // 2 for taps in window]
-    check(convolution, x, weight, None, ones, padding, ones, False, [0] * space, 1)
+    check(convolution, x, weight, None, [stride] * space, padding, ones, False, [0] * space, 1)
+
+
+@pytest.mark.parametrize(("window", "stride"), [((5, 5), 2), ((1, 7), 1)], ids=str)
+def test_a_winograd_program_serves_other_sizes(window, stride):
+    weight = torch.randn(96, 64, *window)
+    for batch, height, width in [(4, 41, 46), (3, 42, 45), (2, 9, 8), (5, 30, 33), (2, 5, 7)]:
+        check(torch.conv2d, torch.randn(batch, 64, height, width), weight, None, stride)
