@@ -12,9 +12,10 @@ from report import print_row
 
 def print_metrics() -> None:
     metrics = torch_wick.metrics()
+    programs = metrics["compiles"]
     print_row(
         "compiled",
-        f"{metrics['compiles']} programs, {metrics['kernels_compiled']} new kernels,"
+        f"{programs} program{'s' * (programs != 1)}, {metrics['kernels_compiled']} new kernels,"
         f" in {metrics['compile_seconds']:.2f} s",
     )
     print_row(
