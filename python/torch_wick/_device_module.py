@@ -4,12 +4,9 @@ from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
-from ._other_compilers import register_with_inductor
 from ._runtime import sync
 
 Device = torch.device | str | int | None
-
-_inductor_backend_init = register_with_inductor
 
 
 def is_available() -> bool:

@@ -1,6 +1,9 @@
 """Makes Inductor say which backend to use, where it would fail on an unknown device."""
 
-from typing import Any, NoReturn
+from types import ModuleType
+from typing import NoReturn
+
+from ._patches import when_imported
 
 
 class _Refusal:
@@ -17,10 +20,11 @@ class _Refusal:
         )
 
 
-def register_with_inductor() -> None:
-    # Importing Inductor takes seconds, so this waits for its call.
-    from torch._inductor.codegen import common
-
-    refusal: Any = _Refusal
+def _register_with_inductor(common: ModuleType) -> None:
     common.register_device_op_overrides("wick", common.DeviceOpOverrides())
-    common.register_backend_for_device("wick", refusal, refusal, refusal)
+    common.register_backend_for_device("wick", _Refusal, _Refusal, _Refusal)
+
+
+def install() -> None:
+    # Importing Inductor takes seconds, and PyTorch 2.13 has no hook that calls a device back.
+    when_imported("torch._inductor.codegen.common", _register_with_inductor)

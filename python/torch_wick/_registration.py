@@ -2,7 +2,15 @@
 
 import torch
 
-from . import _checkpoints, _device_module, _distributed, _hugging_face, _optimizers, _raw_access
+from . import (
+    _checkpoints,
+    _device_module,
+    _distributed,
+    _hugging_face,
+    _optimizers,
+    _other_compilers,
+    _raw_access,
+)
 from ._library import native
 
 
@@ -19,3 +27,4 @@ def register_device() -> None:
     _raw_access.install()
     _distributed.install()
     _hugging_face.install()
+    _other_compilers.install()
