@@ -10,6 +10,7 @@
 #include <torch/library.h>
 
 #include "torch/fallback.h"
+#include "torch/older_releases.h"
 #include "torch/registration.h"
 
 namespace wick::bridge {
@@ -59,6 +60,7 @@ void register_overrides(torch::Library& aten, torch::Library& above_autograd) {
   aten.impl("_fused_sdp_choice", TORCH_FN(at::native::_fused_sdp_choice_cpp));
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
       at::native::_fused_sdp_choice_cpp);
+  register_for_older_releases(above_autograd);
 }
 
 }  // namespace wick::bridge

@@ -77,7 +77,8 @@ def call(name, arguments, device, differentiates):
     torch_wick.reset_metrics()
     args = [arguments.pop(p.name) for p in schema.arguments[:1] if p.name == "self"]
     results = operator(name)(*args, **arguments)
-    return results, tensors_in((args, arguments)), gradients(results, (args, arguments))
+    followed = results[:1] if differentiates == "first" else results
+    return results, tensors_in((args, arguments)), gradients(followed, (args, arguments))
 
 
 @pytest.mark.parametrize("name", sorted(GENERATED))
@@ -86,6 +87,9 @@ def test_generated(name):
     forward = FORWARD.get(name, name.removesuffix("_backward"))
     arguments = arguments_for(forward)
     differentiates = forward != name or name in {*LISTED["generated"]} - WITHOUT_GRADIENT
+    if name == "native_group_norm_backward":
+        # PyTorch 2.13 takes another formula if the statistics have gradients too.
+        differentiates = "first"
     with Witness() as witness:
         want = call(forward, arguments, "cpu", differentiates)
     assert forward == name or operator(name) in witness.seen
