@@ -1,6 +1,7 @@
 """The docs' list of operators."""
 
 from collections.abc import Iterable
+from importlib.metadata import version
 
 from .cpp import library_forms
 from .schemas import Schemas, name_of
@@ -44,4 +45,6 @@ def page(families: dict[str, list[Entry]], schemas: Schemas) -> str:
         if rows := "".join(_row(entry) for entry in entries if entry.is_generated):
             text += f"\n## {family.replace('_', ' ').capitalize()}\n\n"
             text += f"| Operator | Other forms | Types | Exact |\n|---|---|---|---|\n{rows}"
-    return f"{text}\n## Library calls\n\n{_names(sorted(library))}\n"
+    release = ".".join(version("torch").split(".")[:2])
+    text += f"\n## Library calls\n\nThese depend on the release. In PyTorch {release} they are:\n\n"
+    return f"{text}{_names(sorted(library))}\n"
