@@ -1,4 +1,4 @@
-"""Installs wick as a user would, outside the checkout. Each of the two ways builds it in full."""
+"""Installs wick as a user would, outside the checkout. Each of three ways builds it in full."""
 
 import os
 import shutil
@@ -10,6 +10,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 UV = Path(sys.executable).with_name("uv")
+LAST_COMMIT = f"git+{ROOT.as_uri()}"
 
 RUN_A_MODEL = """
 import copy, torch, torch_wick
@@ -40,7 +41,8 @@ class Environment:
         self.python = folder / "bin/python"
         self.variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         run(UV, "venv", "--seed", "--python", sys.executable, folder)
-        run(UV, "pip", "install", "--python", self.python, *packages)
+        if packages:
+            run(UV, "pip", "install", "--python", self.python, *packages)
         (self.packages,) = folder.glob("lib/python*/site-packages")
 
     def pip_install(self, *arguments):
@@ -110,5 +112,11 @@ def test_a_cpp_program_links_to_the_wheel(installed, tmp_path):
 
 def test_pip_builds_the_last_commit_against_an_installed_pytorch(tmp_path):
     environment = Environment(tmp_path, "torch", "scikit-build-core", "pyyaml")
-    environment.pip_install("--no-build-isolation", f"git+{ROOT.as_uri()}")
+    environment.pip_install("--no-build-isolation", LAST_COMMIT)
+    environment.run(RUN_A_MODEL)
+
+
+def test_pip_builds_the_last_commit_in_isolation_and_brings_pytorch(tmp_path):
+    environment = Environment(tmp_path)
+    environment.pip_install(LAST_COMMIT)
     environment.run(RUN_A_MODEL)
