@@ -79,7 +79,7 @@ Value view(Value x, const View& map) {
     folded = std::move(*composed);
     x = x.operand(0);
   }
-  if (folded.shape == x.shape() && folded.is_contiguous()) return x;
+  if (coincide(folded.shape, x.shape()) && folded.is_contiguous()) return x;
   return add(Op::View, folded.shape, {x}, {folded.strides, {folded.offset}});
 }
 

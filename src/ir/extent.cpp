@@ -1,5 +1,6 @@
 #include "ir/extent.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "support/error.h"
@@ -74,6 +75,12 @@ bool operator<(const Extent& a, const Extent& b) {
 int64_t Extent::fixed() const {
   ShapeTape::record(Step::Equal, *this, value_);
   return value_;
+}
+
+bool coincide(const Extent& a, const Extent& b) { return a.hint() == b.hint() && a == b; }
+
+bool coincide(const Shape& a, const Shape& b) {
+  return std::ranges::equal(a, b, {}, &Extent::hint, &Extent::hint) && a == b;
 }
 
 Extent numel(const Shape& shape) {

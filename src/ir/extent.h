@@ -56,6 +56,10 @@ class Extent {
 
 using Shape = std::vector<Extent>;
 
+/// Equality, for a shortcut that it is also right to pass up. Only a yes leaves a guard.
+bool coincide(const Extent& a, const Extent& b);
+bool coincide(const Shape& a, const Shape& b);
+
 Extent numel(const Shape& shape);
 /// Each extent's `hint()`.
 Words hints_of(const Shape& shape);

@@ -64,16 +64,17 @@ Axes View::memory_order() const {
 
 bool same_positions(const View& a, const View& b) {
   for (int axis = 0; axis < a.rank(); ++axis) {
-    if (a.shape[axis] != 1 && a.strides[axis] != b.strides[axis]) return false;
+    if (a.shape[axis] != 1 && !coincide(a.strides[axis], b.strides[axis])) return false;
   }
-  return a.offset == b.offset;
+  return coincide(a.offset, b.offset);
 }
 
 View coalesced(const View& view) {
   View result{{}, {}, view.offset};
   for (int axis = 0; axis < view.rank(); ++axis) {
     if (view.shape[axis] == 1) continue;
-    if (result.rank() > 0 && result.strides.back() == view.strides[axis] * view.shape[axis]) {
+    if (result.rank() > 0 &&
+        coincide(result.strides.back(), view.strides[axis] * view.shape[axis])) {
       result.shape.back() *= view.shape[axis];
       result.strides.back() = view.strides[axis];
     } else {

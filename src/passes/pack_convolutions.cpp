@@ -22,18 +22,6 @@ bool stays_planar(Value x, const Node& node, const Shape& weight) {
   return view_of(x).strides.back().hint() == 1 && node.attribute("dilation").back().hint() == 1;
 }
 
-/// Padding comes after the move, so that one pass over memory does both.
-Value with_channels_at(Value x, int axis) {
-  if (x.node().op != Op::Pad) return copy(move_axis(x, 1, axis));
-  Node padded = x.node();
-  for (Shape* list : {&padded.shape, &padded.attributes.front()}) {
-    std::rotate(list->begin() + 1, list->begin() + 2, list->end() + axis + 1);
-  }
-  return x.graph().add(padded, {with_channels_at(x.operand(0), axis), x.operand(1)});
-}
-
-Value channels_last(Value x) { return with_channels_at(x, -1); }
-
 /// From channels-last to [n, positions..., group, window..., channel]. It is only a view.
 Value windows_of(Value x, const Node& node, const Shape& positions, const Shape& weight) {
   x = reshape(x, joined(part(x.shape(), 0, -1), {x.size(-1) / weight[1], weight[1]}));
@@ -101,6 +89,16 @@ Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
 
 }  // namespace
 
+// Padding comes after the move, so that one pass over memory does both.
+Value with_channels_at(Value x, int axis) {
+  if (x.node().op != Op::Pad) return copy(move_axis(x, 1, axis));
+  Node padded = x.node();
+  for (Shape* list : {&padded.shape, &padded.attributes.front()}) {
+    std::rotate(list->begin() + 1, list->begin() + 2, list->end() + axis + 1);
+  }
+  return x.graph().add(padded, {with_channels_at(x.operand(0), axis), x.operand(1)});
+}
+
 Value convolution(const Packer& packer, const Node& node, Value x, Value weight) {
   const Shape positions = part(node.shape, 2);
   const int outer = count(positions) + 1;
@@ -110,11 +108,7 @@ Value convolution(const Packer& packer, const Node& node, Value x, Value weight)
     weight = with_groups_joined(weight, x.size(1) / weight.size(1), packer.target);
   const Extent groups = x.size(1) / weight.size(1);
   const bool is_planar = stays_planar(x, node, weight.shape());
-  // A stride's phases take a copy anyway. With the planes' rows in turn, it is a plain transpose.
-  if (!is_planar || node.attribute("stride").back().hint() > 1) {
-    const Value images = is_planar ? transpose(with_channels_at(x, -2)) : channels_last(x);
-    if (const auto result = winograd_convolution(packer, node, images, weight)) return *result;
-  }
+  if (const auto result = winograd_convolution(packer, node, x, weight, is_planar)) return *result;
   x = is_planar ? move_axis(x, 1, -1) : channels_last(x);
 
   const Value left = windows_of(x, node, positions, weight.shape());

@@ -24,11 +24,11 @@ Shape window_of(const Node& node, const Shape& weight) {
   return {ceil_div(taps[0], steps_of(node)[0]), ceil_div(taps[1], steps_of(node)[1])};
 }
 
-/// `result` and `weight` are the shapes of the convolution's, and `x` is channels-last.
-std::optional<kernels::SmallConvolution> as_small(const Node& node, Value x, const Shape& weight,
-                                                  const Shape& result) {
+/// `result` and `weight` are the shapes of the convolution's.
+std::optional<kernels::SmallConvolution> as_small(const Node& node, Extent inputs,
+                                                  const Shape& weight, const Shape& result) {
   // Its rounding errors are too large for f64's users.
-  if (node.dtype != DType::F32 || weight[1] != x.size(-1) ||
+  if (node.dtype != DType::F32 || weight[1] != inputs ||
       part(joined({1}, node.attribute("dilation")), -2) != Shape{1, 1}) {
     return std::nullopt;
   }
@@ -51,15 +51,29 @@ std::optional<kernels::SmallConvolution> as_small(const Node& node, Value x, con
       .direct_depth = numel(part(weight, 1)).hint()};
 }
 
+/// `x`, which is [n or out, channels, space...], with as many zeros at its end as give each phase
+/// the same number of taps, and `spare` more along each strided axis.
+Value with_whole_phases(const Node& node, Value x, const Shape& weight, int spare) {
+  Shape zeros;
+  for (int axis = std::max(4 - x.rank(), 0); axis < 2; ++axis) {
+    const Extent step = steps_of(node)[axis];
+    zeros.push_back(
+        step == 1 ? 0 : window_of(node, weight)[axis] * step - plane_of(weight)[axis] + spare);
+  }
+  const Node* fill = x.node().op == Op::Pad ? &x.operand(1).node() : nullptr;
+  if (fill == nullptr || fill->op != Op::Constant || fill->immediate != 0)
+    return pad(x, Shape(zeros.size(), 0), zeros, x.like({x.dtype(), 0}));
+  Node wider = x.node();
+  std::transform(zeros.rbegin(), zeros.rend(), wider.shape.rbegin(), wider.shape.rbegin(),
+                 std::plus());
+  return x.graph().add(wider, {x.operand(0), x.operand(1)});
+}
+
 /// From [n, height, width, c] to [n, plane..., column phase, row phase and c].
 Value with_phases_as_channels(Value x, const Shape& plane, const Shape& steps) {
-  x = pad(x, {0, 0, 0}, {plane[0] * steps[0] - x.size(1), plane[1] * steps[1] - x.size(2), 0},
-          x.like({x.dtype(), 0}));
-  if (numel(steps) == 1) return x;
-  const Extent channels = x.size(3);
-  x = reshape(x, {x.size(0), plane[0], steps[0], x.size(2), channels});
-  return reshape(copy(transpose(x, 2, 3)),
-                 {x.size(0), plane[0], plane[1], numel(steps) * channels});
+  if (numel(steps) == 1) return slice(slice(x, 1, 0, plane[0]), 2, 0, plane[1]);
+  const Value phases = transpose(windows(x, 1, plane, steps, steps, {1, 1}), 3, 5);
+  return reshape(copy(phases), {x.size(0), plane[0], plane[1], numel(steps) * x.size(3)});
 }
 
 /// [images, rows, columns, channels], with no more rows and columns than the result needs.
@@ -79,12 +93,12 @@ Value as_images(const Node& node, Value x, const Shape& weight, const Shape& res
 /// [out, the channels of `as_images`, window...]
 Value as_filters(const Node& node, Value weight) {
   const Shape shape = weight.shape();
+  weight = with_whole_phases(node, weight, shape, 0);
+  const Shape taps = plane_of(weight.shape());
   if (weight.rank() == 5) weight = transpose(weight, 1, 2);
   const Extent channels = numel(part(shape, 1)) / numel(plane_of(shape));
-  weight = reshape(weight, joined({shape[0], channels}, plane_of(shape)));
-  return move_axis(
-      with_phases_as_channels(move_axis(weight, 1, -1), window_of(node, shape), steps_of(node)), -1,
-      1);
+  weight = move_axis(reshape(weight, joined({shape[0], channels}, taps)), 1, -1);
+  return move_axis(with_phases_as_channels(weight, window_of(node, shape), steps_of(node)), -1, 1);
 }
 
 Value as_taps(Value filters) { return reshape(filters, {filters.size(0), filters.size(1), 9}); }
@@ -115,16 +129,20 @@ Value transformed(const Packer& packer, Value weight, const WinogradTiling& tili
 }  // namespace
 
 std::optional<Value> winograd_convolution(const Packer& packer, const Node& node, Value x,
-                                          Value weight) {
+                                          Value weight, bool is_planar) {
   const Shape& shape = node.shape;
-  const auto layer = as_small(node, x, weight.shape(), shape);
-  if (!layer) return std::nullopt;
-  // Laying out the operands of a strided one adds guards, so the choice comes first.
+  const auto layer = as_small(node, x.size(1), weight.shape(), shape);
+  // Planes are worth interleaving only if a stride's phases need a copy anyway.
+  if (!layer || (is_planar && !layer->is_strided)) return std::nullopt;
   const bool may_be_plain = !layer->is_strided && layer->tiling(1).is_three_by_three() &&
                             has_adjacent_taps(as_taps(as_filters(node, weight)));
   const auto [side, in_kernel] =
       kernels::choose_winograd(*layer, packer.is_invariant, may_be_plain, packer.target);
   if (side == 0) return std::nullopt;
+  // Phases that filled the images would simplify views, and so tie the program to even sizes.
+  x = with_whole_phases(node, x, weight.shape(), 1);
+  // With the planes' rows in turn, that copy is a plain transpose.
+  x = is_planar ? transpose(with_channels_at(x, -2)) : channels_last(x);
   x = as_images(node, x, weight.shape(), shape);
   weight = as_filters(node, weight);
   const Value result = x.graph().add(
@@ -140,7 +158,7 @@ std::optional<Value> winograd_correlation(const Packer& packer, const Node& node
                                           Value gradient) {
   const Shape& weight = node.shape;
   const Shape result = move_axis(gradient, -1, 1).shape();
-  const auto layer = as_small(node, x, weight, result);
+  const auto layer = as_small(node, x.size(-1), weight, result);
   if (!layer || layer->is_strided || !layer->tiling(1).is_three_by_three()) return std::nullopt;
   const int tile = kernels::winograd_gradient_tile(*layer, packer.target);
   if (tile == 0) return std::nullopt;

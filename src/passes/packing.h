@@ -27,14 +27,17 @@ Value product(Op op, Value a, Value b, int outer, Extent columns);
 Value cut_into_panels(Value b, int outer, Extent width);
 /// The narrow values that `b` is widened from, if any. The kernel widens them in registers.
 Value before_widening(Value b);
+/// `x` stored with its second axis moved to the negative `axis`.
+Value with_channels_at(Value x, int axis);
+inline Value channels_last(Value x) { return with_channels_at(x, -1); }
 
 // These take the operands of the node, and give its value.
 Value convolution(const Packer& packer, const Node& node, Value x, Value weight);
 Value correlation(const Packer& packer, const Node& node, Value x, Value gradient);
 
-// The same where Winograd's method pays, with `x` and `gradient` channels-last.
+// The same where Winograd's method pays. The correlation's operands are channels-last.
 std::optional<Value> winograd_convolution(const Packer& packer, const Node& node, Value x,
-                                          Value weight);
+                                          Value weight, bool is_planar);
 std::optional<Value> winograd_correlation(const Packer& packer, const Node& node, Value x,
                                           Value gradient);
 

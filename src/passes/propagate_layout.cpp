@@ -76,7 +76,7 @@ Value update_in_place(const Node& node, const Values& operands) {
   const Value source = source_of(base);
   const View map = view_of(base);
   const bool rearranges =
-      source.numel() == base.numel() && map.permuted(map.memory_order()).is_contiguous();
+      coincide(source.numel(), base.numel()) && map.permuted(map.memory_order()).is_contiguous();
   const std::optional<View> target = rearranges ? compose(node.view(), map) : std::nullopt;
   if (!target) return base.graph().add(node, operands);
   const auto combine = node.combines() ? std::optional(node.arith) : std::nullopt;

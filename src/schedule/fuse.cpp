@@ -71,8 +71,8 @@ class Fuser {
   int reshaped(int id) const {
     while (buffer_of_[id] < 0 && (node(id).op == Op::Copy || node(id).op == Op::View)) {
       const int source = node(id).operands[0];
-      if (node(id).op == Op::View &&
-          (numel(node(id).shape) != numel(node(source).shape) || !node(id).view().is_contiguous()))
+      if (node(id).op == Op::View && (!node(id).view().is_contiguous() ||
+                                      !coincide(numel(node(id).shape), numel(node(source).shape))))
         break;
       id = source;
     }

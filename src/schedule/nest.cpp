@@ -207,7 +207,7 @@ std::optional<Nest> merge(const Nest& first, const Nest& next) {
       count(first.accesses) + count(next.accesses) > kMostAccesses) {
     return std::nullopt;
   }
-  if (numel(first.domain) == numel(next.domain)) {
+  if (coincide(numel(first.domain), numel(next.domain))) {
     const Nest aligned = in_order_of_producer(next, first);
     // Either domain may have split an axis that the other has whole.
     if (const auto moved = reindexed(aligned, View::contiguous(first.domain)))
@@ -222,7 +222,7 @@ std::optional<Nest> merge(const Nest& first, const Nest& next) {
   for (int axis = 0; axis < count(first.domain); ++axis)
     results *= first.serial[axis] ? 1 : first.domain[axis];
   const auto moved =
-      results == numel(next.domain) ? reindexed(next, first.parallel_view()) : std::nullopt;
+      coincide(results, numel(next.domain)) ? reindexed(next, first.parallel_view()) : std::nullopt;
   return moved ? append(first, *moved) : std::nullopt;
 }
 

@@ -1,9 +1,12 @@
+import copy
 import random
 
 import pytest
 import torch
+from torch import nn
 
-from oracle import check, with_gradients
+import torch_wick
+from oracle import assert_generated, assert_same, check, with_gradients
 
 convolution = with_gradients(torch.convolution)
 
@@ -103,8 +106,18 @@ def test_other_windows_that_suit_winograd(inputs, window, stride):
     check(convolution, x, weight, None, [stride] * space, padding, ones, False, [0] * space, 1)
 
 
-@pytest.mark.parametrize(("window", "stride"), [((5, 5), 2), ((1, 7), 1)], ids=str)
-def test_a_winograd_program_serves_other_sizes(window, stride):
-    weight = torch.randn(96, 64, *window)
-    for batch, height, width in [(4, 41, 46), (3, 42, 45), (2, 9, 8), (5, 30, 33), (2, 5, 7)]:
-        check(torch.conv2d, torch.randn(batch, 64, height, width), weight, None, stride)
+@pytest.mark.usefixtures("always")
+def test_odd_and_even_sizes_soon_share_one_program():
+    """Each stride doubles the ways in which the sizes can be odd or even."""
+    model = nn.Sequential(
+        nn.Conv2d(3, 96, 7, 2, 3),
+        nn.MaxPool2d(3, 2, 1),
+        nn.Conv2d(96, 96, 5, 2),
+        nn.Conv2d(96, 96, 4, 2),
+    ).requires_grad_(False)
+    moved = copy.deepcopy(model).to("wick")
+    for size in range(24):
+        x = torch.randn(2, 3, 100 + size, 300 + 5 * size + size // 2)
+        assert_same(moved(x.to("wick")), model(x))
+    assert_generated()
+    assert torch_wick.metrics()["compiles"] <= 4

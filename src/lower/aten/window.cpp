@@ -20,13 +20,14 @@ Window::Window(const Shape& extents, const Axes& size, const Axes& stride, const
     positions_.push_back(last + 1);
     after_.push_back(last * stride_[i] + reach - extents_[i] - before_[i]);
   }
+  padded_after_ = ceil_mode ? after_ : before_;
 }
 
 Window Window::tiling(const Shape& extents, const Shape& positions) {
   Window window;
   for (int i = 0; i < count(extents); ++i) window.size_.push_back(extents[i] / positions[i]);
   window.stride_ = window.size_;
-  window.before_ = window.after_ = Shape(extents.size(), 0);
+  window.before_ = window.after_ = window.padded_after_ = Shape(extents.size(), 0);
   window.dilation_ = Shape(extents.size(), 1);
   window.extents_ = extents;
   window.positions_ = positions;
@@ -46,8 +47,8 @@ bool Window::pads_at_most_half() const {
 }
 
 Value Window::over(Value x, Literal fill) const {
-  return windows(pad(x, before_, after_, x.like(fill)), x.rank() - space(), positions_, size_,
-                 stride_, dilation_);
+  return windows(pad(x, before_, padded_after_, x.like(fill)), x.rank() - space(), positions_,
+                 size_, stride_, dilation_);
 }
 
 Value Window::coverage(Graph& graph, bool counts_padding) const {

@@ -41,6 +41,8 @@ class Window {
 
   Shape size_, stride_, before_, dilation_;
   Shape extents_, positions_, after_;
+  /// At least `after_`. Where it can be, it is the same for odd and even extents.
+  Shape padded_after_;
 };
 
 }  // namespace wick
