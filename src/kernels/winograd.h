@@ -41,7 +41,8 @@ inline double share_of(int points, double point) {
 /// Of at least one term. A factor of 1 costs no multiplication.
 template <Handle H>
 H weighted_sum(std::vector<std::pair<H, double>> terms) {
-  std::ranges::stable_partition(terms, [](const auto& term) { return term.second == 1; });
+  std::stable_partition(terms.begin(), terms.end(),
+                        [](const auto& term) { return term.second == 1; });
   H sum = terms[0].second == 1 ? terms[0].first : terms[0].first * terms[0].second;
   for (int i = 1; i < count(terms); ++i) {
     const auto& [value, factor] = terms[i];
