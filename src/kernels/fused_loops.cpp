@@ -3,7 +3,8 @@
 // The parallel axes come first and are shared among threads. The serial axes are swept inside
 // them, once for each stage of reductions: a layer norm sweeps its row for the mean, for the
 // variance and for the result, while the row stays in cache. The lanes run along the last
-// parallel axis or along the last serial one.
+// parallel axis or along the last serial one. A scatter of rows has no state to carry, so its
+// serial axes go outside the lanes' one, and each row is read in one piece.
 
 #include <algorithm>
 #include <cmath>
@@ -36,6 +37,7 @@ struct Shaping {
   int lanes = 1;
   int unroll = 1;
   bool widens_sums = false;
+  bool scatters_rows = false;
 };
 
 class Generator {
@@ -70,12 +72,22 @@ class Generator {
       if (shaping_.vector_axis != last) return emit_point({task});
       const Reg begin = task[last] * chunk;
       const Reg end = minimum(begin + chunk, operands_.extents()[last]);
-      const auto at = [&](const Point& point, const Regs&) {
-        emit_point(point);
-        return Regs{};
-      };
       const Regs outer = part(task, 0, last);
-      tail_loop(outer, body_loop(outer, begin, end, {}, at).first, end, {}, at);
+      const auto along_chunk = [&](const std::function<void(const Point&)>& emit) {
+        const auto at = [&](const Point& point, const Regs&) {
+          emit(point);
+          return Regs{};
+        };
+        tail_loop(outer, body_loop(outer, begin, end, {}, at).first, end, {}, at);
+      };
+      if (!shaping_.scatters_rows) return along_chunk([&](const Point& at) { emit_point(at); });
+      sweep({task}, {}, {}, [&](const Point& row, const Regs&) {
+        along_chunk([&](Point at) {
+          at.coordinates = joined(at.coordinates, part(row.coordinates, last + 1));
+          Evaluator(builder_, form_, operands_, at, {}).store(inner_stores_);
+        });
+        return Regs{};
+      });
     });
     return std::move(builder_).finish();
   }
@@ -210,6 +222,13 @@ double vector_cost(const Nest& nest, const Axis& axis, bool is_serial, int lanes
          static_cast<double>(axis.extent);
 }
 
+bool only_scatters(const Nest& nest) {
+  return std::ranges::none_of(nest.terms, [](const Term& term) {
+    return term.kind == Kind::Reduce || term.kind == Kind::Scan ||
+           (term.kind == Kind::Store && !term.scatters());
+  });
+}
+
 /// Orders the outer axes of a copy as its source lies, if its rows are too short for the hardware
 /// to prefetch. A store that misses the cache delays less than a load does.
 void follow_source(const Nest& nest, AxisList& axes) {
@@ -255,7 +274,8 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
     shaping.lanes = std::min(shaping.lanes, static_cast<int>(length));
   }
   shaping.vector_axis = (home == &serial ? count(axes) : count(parallel)) - 1;
-  if (!serial.empty() && shaping.lanes > 1 && is_light(nest.terms)) {
+  shaping.scatters_rows = !serial.empty() && shaping.lanes > 1 && only_scatters(nest);
+  if (!serial.empty() && !shaping.scatters_rows && shaping.lanes > 1 && is_light(nest.terms)) {
     shaping.unroll = kAccumulators;
   } else if (const int vectors = interleaved_vectors(nest.terms);
              shaping.lanes > 1 && home->back().extent >= int64_t{2} * vectors * shaping.lanes) {
@@ -272,16 +292,17 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   if (home == &parallel) {
     const int64_t length = parallel.back().extent;
     const int64_t rows = launch.tasks / length;
-    const int64_t wanted =
-        launch.cycles >= kParallelCycles ? ceil_div(kTasksPerThread * machine.threads, rows) : 1;
-    chunk = round_up(ceil_div(length, wanted), step);
+    const int64_t tasks = (shaping.scatters_rows ? 1 : kTasksPerThread) * machine.threads;
+    const int64_t wanted = launch.cycles >= kParallelCycles ? ceil_div(tasks, rows) : 1;
+    // Threads that scatter to the halves of one cache line would take it from each other.
+    chunk = round_up(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
     chunks = ceil_div(length, chunk);
     launch.tasks = rows * chunks;
   }
   launch.arguments = joined(bind_operands(nest, axes, replay), {chunk, chunks});
   Form form(nest, axes);
   launch.key = joined(form.key(), {shaping.parallel_rank, shaping.vector_axis, shaping.lanes,
-                                   shaping.unroll, shaping.widens_sums});
+                                   shaping.unroll, shaping.widens_sums, shaping.scatters_rows});
   launch.generate = [&nest, form = std::move(form), shaping] {
     return Generator(nest.name(), form, shaping).generate();
   };

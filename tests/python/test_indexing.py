@@ -123,3 +123,9 @@ def test_exact_numerics(function):
 @cases(INVALID)
 def test_invalid(function):
     check_fails(function, values(3, 4), torch.tensor([0, 4]))
+
+
+@pytest.mark.parametrize("shape", [(900, 333), (3, 500, 70), (4000, 9)], ids=str)
+def test_threads_add_repeated_rows_in_eagers_order(shape):
+    rows = torch.randint(shape[-2] // 8, shape[-2:-1])
+    check(torch.index_add, torch.randn(shape), -2, rows, torch.randn(shape), exact=True)
