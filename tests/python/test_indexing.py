@@ -126,6 +126,6 @@ def test_invalid(function):
 
 
 @pytest.mark.parametrize("shape", [(900, 333), (3, 500, 70), (4000, 9)], ids=str)
-def test_threads_add_repeated_rows_in_eagers_order(shape):
+def test_threads_share_the_adding_of_repeated_rows(shape):
     rows = torch.randint(shape[-2] // 8, shape[-2:-1])
-    check(torch.index_add, torch.randn(shape), -2, rows, torch.randn(shape), exact=True)
+    check(torch.index_add, torch.randn(shape), -2, rows, torch.randn(shape))
