@@ -46,7 +46,9 @@ def test_norms_are_fused_and_only_the_input_is_transposed():
     others = [kernel for kernel in profile.kernels if kernel not in with_products]
     assert sum(k.calls for k in others if "aten::batch_norm" in k.operators) == 1
     copies = [kernel for kernel in others if kernel.name == "copy"]
-    assert sum(k.calls for k in copies if k.bytes >= images.nbytes * k.calls) == 1
+    # The image is padded, and then perhaps split into phases. Nothing else has 3 channels.
+    large = [k for k in copies if k.bytes >= images.nbytes * k.calls]
+    assert [(k.calls, 3 in k.extents) for k in large] in ([(1, True)], [(1, True)] * 2)
 
 
 @pytest.mark.parametrize("name", ["train-mlp", "train-conv3d", "small-llama"])
