@@ -6,6 +6,7 @@
 #include "runtime/disk_cache.h"
 #include "runtime/metrics.h"
 #include "runtime/profile.h"
+#include "support/float_mode.h"
 #include "support/lru.h"
 
 namespace wick {
@@ -73,6 +74,8 @@ void KernelBatch::compile(Host& host) {
   std::vector<std::exception_ptr> errors(queue.size());
   std::atomic<size_t> next = 0;
   host.run_team([&](int, int) {
+    // A kernel serves every mode, so none of its constants may be flushed.
+    const FloatModeScope scope;
     for (size_t i = next++; i < queue.size(); i = next++) {
       try {
         const Missing& missing = queue[i]->second;

@@ -8,6 +8,7 @@
 #include "runtime/plan.h"
 #include "runtime/shared_arena.h"
 #include "runtime/team.h"
+#include "support/float_mode.h"
 
 namespace wick {
 namespace {
@@ -177,6 +178,7 @@ class Execution {
       versions.push_back(source.version());
       if (owner == nullptr) owner = &source;
     }
+    versions.push_back(flushes_denormals());
     Storage::Derived& derived = owner->derived(recipe.identity);
     if (derived.versions != versions) {
       // Stale memory is overwritten, unless this run still reads it as another recipe's result.

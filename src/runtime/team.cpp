@@ -8,6 +8,7 @@
 #include <array>
 
 #include "runtime/barrier.h"
+#include "support/float_mode.h"
 
 namespace wick {
 namespace {
@@ -88,7 +89,16 @@ void run_kernels(const Phase& phase, void* const* buffers, char* workspaces,
       }
     }
   };
-  phase.is_parallel ? host.run_team(std::cref(work)) : work(0, 1);
+  if (phase.is_parallel) {
+    const femode_t mode = current_float_mode();
+    const auto work_like_caller = [&](int thread, int threads) {
+      const FloatModeScope scope(&mode);
+      work(thread, threads);
+    };
+    host.run_team(std::cref(work_like_caller));
+  } else {
+    work(0, 1);
+  }
   if (observer != nullptr) observer->stop();
 }
 

@@ -6,11 +6,8 @@
 
 #include <atomic>
 #include <bit>
-#include <limits>
 
-#ifdef __SSE__
-#include <xmmintrin.h>
-#endif
+#include "support/float_mode.h"
 
 namespace wick::bridge {
 namespace {
@@ -27,15 +24,6 @@ struct Settings {
   uint64_t flushes_denormals : 1;
   uint64_t unused : 19;
 };
-
-bool flushes_denormals() {
-#ifdef __SSE__
-  return _MM_GET_FLUSH_ZERO_MODE() == _MM_FLUSH_ZERO_ON;
-#else
-  const volatile float smallest = std::numeric_limits<float>::min();
-  return smallest / 2 == 0;
-#endif
-}
 
 uint8_t precision_of(at::Float32Op op) {
   return static_cast<uint8_t>(at::globalContext().float32Precision(at::Float32Backend::MKLDNN, op));
