@@ -255,6 +255,10 @@ Value correlate(Value x, Value gradient, const Shape& shape, const Shape& stride
 }
 
 Value copy(Value x) { return add(Op::Copy, x.shape(), {x}); }
+Value stored_copy(Value x) {
+  return x.graph().add(
+      {.op = Op::Copy, .dtype = x.dtype(), .shape = x.shape(), .immediate = kStored}, {x});
+}
 Value keep(Value x) { return add(Op::Keep, x.shape(), {x}); }
 
 void check(Value condition) {

@@ -74,6 +74,8 @@ Value convolve(Value x, Value weight, const Shape& stride, const Shape& dilation
 Value correlate(Value x, Value gradient, const Shape& shape, const Shape& stride,
                 const Shape& dilation);
 Value copy(Value x);
+/// A copy that is in memory from here on, and is never computed again by its users.
+Value stored_copy(Value x);
 Value keep(Value x);
 /// Makes the program fail unless every element is true.
 void check(Value condition);

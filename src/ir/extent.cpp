@@ -33,6 +33,10 @@ int64_t evaluate(Step step, int64_t a, int64_t b) {
     // Only a replay whose guards are about to fail can divide by zero.
     case Step::Divide:
       return b == 0 ? 0 : a / b;
+    case Step::Smaller:
+      return std::min(a, b);
+    case Step::Larger:
+      return std::max(a, b);
     case Step::Equal:
       return a == b;
     case Step::Less:
@@ -77,10 +81,25 @@ int64_t Extent::fixed() const {
   return value_;
 }
 
-bool coincide(const Extent& a, const Extent& b) { return a.hint() == b.hint() && a == b; }
+bool coincide(const Extent& a, const Extent& b) {
+  return a.identity() == b.identity() || ShapeTape::holds_for_all(Step::Equal, a, b);
+}
 
 bool coincide(const Shape& a, const Shape& b) {
-  return std::ranges::equal(a, b, {}, &Extent::hint, &Extent::hint) && a == b;
+  return std::ranges::equal(a, b, {}, &Extent::hint, &Extent::hint) &&
+         std::ranges::equal(a, b, [](const Extent& x, const Extent& y) { return coincide(x, y); });
+}
+
+bool is_surely_less(const Extent& a, const Extent& b) {
+  return ShapeTape::holds_for_all(Step::Less, a, b);
+}
+
+Extent smaller(const Extent& a, const Extent& b) {
+  return a.identity() == b.identity() ? a : ShapeTape::record(Step::Smaller, a, b);
+}
+
+Extent larger(const Extent& a, const Extent& b) {
+  return a.identity() == b.identity() ? a : ShapeTape::record(Step::Larger, a, b);
 }
 
 Extent numel(const Shape& shape) {
@@ -99,6 +118,7 @@ ShapeTape::Recording::Recording(ShapeTape& tape) : outer_(std::exchange(current_
 
 ShapeTape::Recording::~Recording() {
   current_tape->shared_.clear();
+  current_tape->witnesses_.clear();
   current_tape = outer_;
 }
 
@@ -113,20 +133,47 @@ Extent ShapeTape::record(Step step, const Extent& a, const Extent& b) {
   if (guess >= count(entries) || entries[guess].step != step ||
       entries[guess].a.identity() != a.identity() || entries[guess].b.identity() != b.identity()) {
     const auto [found, is_new] = current_tape->shared_.try_emplace(key, count(entries));
-    if (is_new) entries.push_back({step, a, b, result.value_});
+    if (is_new) current_tape->add({step, a, b, result.value_});
     guess = found->second;
   }
   result.entry_ = guess;
   return result;
 }
 
-Shape ShapeTape::abstract(const Words& extents, const Words& earlier) {
-  std::map<std::pair<int64_t, int64_t>, int> symbols;
+bool ShapeTape::holds_for_all(Step step, const Extent& a, const Extent& b) {
+  if (evaluate(step, a.value_, b.value_) == 0) return false;
+  if (current_tape != nullptr) {
+    for (const Words& values : current_tape->witnesses_) {
+      if (evaluate(step, a.in(values), b.in(values)) == 0) return false;
+    }
+  }
+  record(step, a, b);
+  return true;
+}
+
+void ShapeTape::add(const Entry& entry) {
+  entries_.push_back(entry);
+  for (Words& values : witnesses_)
+    values.push_back(evaluate(entry.step, entry.a.in(values), entry.b.in(values)));
+  if (entry.step >= Step::Equal)
+    std::erase_if(witnesses_, [&](const Words& values) { return values.back() != entry.value; });
+}
+
+Shape ShapeTape::abstract(const Words& extents, const Words& earlier,
+                          const std::vector<Words>& witnesses) {
+  witnesses_.resize(witnesses.size());
+  std::map<Words, int> symbols;
+  Words history;
   for (int i = 0; i < count(extents); ++i) {
     Extent extent = extents[i];
     if (extents[i] != 0 && extents[i] != 1) {
-      const auto [found, is_new] = symbols.try_emplace({extents[i], earlier[i]}, count(entries_));
-      if (is_new) entries_.push_back({Step::Symbol, i, 0, extents[i]});
+      history.assign({extents[i], earlier[i]});
+      for (const Words& witness : witnesses) history.push_back(witness[i]);
+      const auto [found, is_new] = symbols.try_emplace(history, count(entries_));
+      if (is_new) {
+        entries_.push_back({Step::Symbol, i, 0, extents[i]});
+        for (int w = 0; w < count(witnesses); ++w) witnesses_[w].push_back(witnesses[w][i]);
+      }
       extent.entry_ = found->second;
     }
     inputs_.push_back(extent);

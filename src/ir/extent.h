@@ -4,6 +4,9 @@
 // Meanwhile a ShapeTape notes each calculation, and the outcome of each comparison as a guard.
 // For a trace with other extents the tape is replayed: if every guard holds, the compiler would
 // have made the same decisions, so its result is reused with the new numbers.
+//
+// The tape can also follow other traces as witnesses. A shortcut that holds only by the luck of the
+// sizes at hand is passed up if it would shut one of them out.
 #pragma once
 
 #include <array>
@@ -56,9 +59,17 @@ class Extent {
 
 using Shape = std::vector<Extent>;
 
-/// Equality, for a shortcut that it is also right to pass up. Only a yes leaves a guard.
+// Tests for a shortcut that it is also right to pass up. A yes needs every witness to agree, and
+// only a yes leaves a guard.
 bool coincide(const Extent& a, const Extent& b);
 bool coincide(const Shape& a, const Shape& b);
+bool is_surely_less(const Extent& a, const Extent& b);
+/// Whether its value may be fixed.
+inline bool is_steady(const Extent& a) { return coincide(a, a.hint()); }
+
+// Unlike std::min and std::max, these leave no guard.
+Extent smaller(const Extent& a, const Extent& b);
+Extent larger(const Extent& a, const Extent& b);
 
 Extent numel(const Shape& shape);
 /// Each extent's `hint()`.
@@ -66,7 +77,17 @@ Words hints_of(const Shape& shape);
 
 class ShapeTape {
  public:
-  enum class Step : uint8_t { Symbol, Add, Subtract, Multiply, Divide, Equal, Less };
+  enum class Step : uint8_t {
+    Symbol,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Smaller,
+    Larger,
+    Equal,
+    Less
+  };
 
   /// Makes the tape the one that this thread's arithmetic on extents writes to.
   class Recording {
@@ -82,13 +103,17 @@ class ShapeTape {
 
   /// Abstracts a trace's extents. 0 and 1 stay constants, as they change what broadcasting means.
   /// Equal extents share a symbol, unless `earlier`, another trace of the same structure, shows
-  /// that they vary apart.
-  Shape abstract(const Words& extents, const Words& earlier);
+  /// that they vary apart, or a witness does. A witness must have 0 and 1 where `extents` has, and
+  /// counts until it fails a guard.
+  Shape abstract(const Words& extents, const Words& earlier,
+                 const std::vector<Words>& witnesses = {});
 
   /// The value of every entry for these extents, or nothing if a guard fails.
   std::optional<Words> replay(const Words& extents) const;
 
   static Extent record(Step step, const Extent& a, const Extent& b);
+  /// Whether a comparison holds, also for every witness. If so, it becomes a guard.
+  static bool holds_for_all(Step step, const Extent& a, const Extent& b);
 
  private:
   struct Entry {
@@ -97,9 +122,12 @@ class ShapeTape {
     int64_t value;
   };
 
+  void add(const Entry& entry);
+
   Shape inputs_;
   std::vector<Entry> entries_;
   std::map<std::array<int64_t, 5>, int> shared_;
+  std::vector<Words> witnesses_;  // Each one's value of every entry.
 };
 
 }  // namespace wick

@@ -32,7 +32,7 @@ enum class Op : uint8_t {
   Scan,         // The running combination along one axis.
   Matmul,       // [batch..., m, k] times [batch..., k, n]
   Convolution,  // (input [n, c, space...], weight [out, c / groups, window...]), with no padding.
-                // The input may have positions to spare.
+                // The input may have positions to spare. It and the next may be `kDirect`.
   Correlation,  // (a convolution's input, its result's gradient) gives its weight's gradient.
   Contract,   // [outer..., k...] times [outer..., k, n] gives [outer..., n]. The right operand may
               // be packed as [outer..., panels, k, width], and may have a narrower type.
@@ -40,7 +40,8 @@ enum class Op : uint8_t {
   Winograd,   // A convolution of [n, h, w, c] with no padding, whose window follows from the
               // result's shape [n, rows, columns, out]. `immediate` is its WinogradTiling's side.
               // The weights are transformed [panels, points, c, width], or plain 3x3 ones
-              // [out, c, 9] whose taps are adjacent.
+              // [out, c, 9] whose taps are adjacent. If a third operand, a scalar bool, is true,
+              // it sums directly, and transformed weights hold each tap at the point in its place.
   WinogradGradient,  // (that input, its result's gradient). It gives a 3x3 weight's gradient as
                      // sums over parts of the patches: [parts, panels, c, 9, width].
   Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s],
@@ -50,6 +51,7 @@ enum class Op : uint8_t {
                       // products of result and gradient, [mask]). It gives, flat, the gradients of
                       // the query [b, l, h, g, d], the key [b, s, h, d] and the value.
   Copy,               // The operand, with its order of axes pinned: views do not fold across it.
+                      // It may be `kStored`.
   Keep,               // A copy that later runs reuse until a storage that it comes from changes.
   Check,              // An effect: the program fails unless the scalar operand is true.
   Library,  // Runs instruction `immediate` of the trace on the host framework's kernel. The
@@ -63,6 +65,11 @@ constexpr bool is_contraction(Op op) { return op >= Op::Contract && op <= Op::Wi
 /// matmuls, and their scores take little memory.
 inline constexpr int64_t kFewestFusedQueries = 8;
 
+/// Of a convolution or a correlation: each result is computed from its own terms alone.
+inline constexpr int64_t kDirect = 1;
+/// Of a copy: it reaches memory where it stands in the graph.
+inline constexpr int64_t kStored = 1;
+
 // The flags of attention.
 inline constexpr int64_t kCausal = 1;
 /// As in a plain softmax. Otherwise a query that may attend to nothing gives zeros.
@@ -75,6 +82,8 @@ struct OpSyntax {
   std::string_view name;
   std::vector<std::string_view> attributes;
   bool has_immediate = false;
+  /// Or else the word that stands for an immediate of 1.
+  std::string_view flag;
 };
 const std::vector<OpSyntax>& op_syntax();
 
@@ -98,6 +107,10 @@ struct Node {
     return op == Op::Reduce || op == Op::Scan || (op == Op::Update && immediate != 0);
   }
   bool is_effect() const;
+  /// Whether its users may compute it, element by element, as they need it.
+  bool is_inlinable() const {
+    return (op >= Op::Parameter && op <= Op::Gather) || (op == Op::Copy && immediate != kStored);
+  }
 };
 
 /// A storage's contents after the program: the node's elements in row-major order.

@@ -174,6 +174,10 @@ class Parser {
     parse_operation(node);
     const OpSyntax& syntax = op_syntax()[static_cast<int>(node.op)];
     if (syntax.has_immediate) node.immediate = index();
+    if (!syntax.flag.empty() && peek() == syntax.flag[0]) {
+      if (word() != syntax.flag) error("expected '", syntax.flag, "' or an operand");
+      node.immediate = 1;
+    }
     if (node.op == Op::Constant) node.immediate = literal(node.dtype).bits;
     while (peek() == '%') node.operands.push_back(use());
     for (const std::string_view attribute : syntax.attributes) {

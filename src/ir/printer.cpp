@@ -11,6 +11,7 @@ void print(std::ostream& out, const Node& node) {
   if (node.combines()) out << ' ' << name_of(node.arith);
   if (node.op == Op::Constant) out << ' ' << Literal{node.dtype, node.immediate};
   if (syntax.has_immediate) out << ' ' << node.immediate;
+  if (!syntax.flag.empty() && node.immediate != 0) out << ' ' << syntax.flag;
   for (const int operand : node.operands) out << " %" << operand;
   for (int i = 0; i < count(node.attributes); ++i) {
     out << ' ' << syntax.attributes[i] << "=[" << join(node.attributes[i], ",") << ']';

@@ -299,7 +299,6 @@ class NodeVerifier {
   }
 
   WinogradTiling tiling_for(const Words& result) const {
-    takes_two_floats();
     const Words x = operand_shape(0);
     require(result.size() == 4 && x.size() == 4 && result[0] == x[0], "it maps images to images");
     const auto small = [](int64_t number) {
@@ -312,6 +311,12 @@ class NodeVerifier {
   }
 
   void winograd() const {
+    require(operands() == 2 ||
+                (operands() == 3 && operand(2).dtype == DType::Bool && operand(2).shape.empty()),
+            "it takes two operands, and perhaps a scalar bool");
+    require((node_.dtype == DType::F32 || node_.dtype == DType::F64) &&
+                operand(0).dtype == node_.dtype && operand(1).dtype == node_.dtype,
+            "it takes f32 or f64");
     const WinogradTiling tiling = tiling_for(shape_);
     const int64_t channels = operand_shape(0)[3];
     const Words weights = operand_shape(1);
@@ -323,6 +328,7 @@ class NodeVerifier {
 
   void winograd_gradient() const {
     require(operands() == 2 && node_.dtype == DType::F32, "it takes two operands of f32");
+    takes(2);
     require(tiling_for(operand_shape(1)).is_three_by_three(), "its window is 3x3");
     require(rank() == 5 && shape_[0] > 0 && shape_[2] == operand_shape(0)[3] && shape_[3] == 9,
             "there is a sum for each channel and tap");

@@ -106,7 +106,8 @@ std::optional<View> compose(const View& outer, const View& inner) {
     for (int i = 1; i < source.rank(); ++i) reach[i] += step[i] * (outer.shape[axis] - 1) * sign;
   }
   for (int i = 1; i < source.rank(); ++i) {
-    if (lowest[i] < 0 || highest[i] >= source.shape[i]) return std::nullopt;
+    if (!is_surely_less(-1, lowest[i]) || !is_surely_less(highest[i], source.shape[i]))
+      return std::nullopt;
   }
   return result;
 }

@@ -32,6 +32,10 @@ Graph split_reductions(const Graph& graph);
 /// storages that the program does not write.
 Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing = {});
 
+/// Copies the small parts of a value that are still to be read when it is written to, so that the
+/// write can happen in place, and need not copy all of it.
+Graph detach_readers(const Graph& graph);
+
 /// Leaves an output in the private layout, if it may be and would otherwise be transposed on its
 /// way out. A later program then finds saved activations channels-last.
 Graph leave_transposed(Graph graph, const std::vector<bool>& may_be_private = {});

@@ -12,6 +12,7 @@ std::vector<Pass> pipeline(const Target& target, const StorageFacts& storages) {
       {"split_reductions", split_reductions},
       {"simplify", simplify},
       {"keep_invariants", [=](const Graph& in) { return keep_invariants(in, storages.changing); }},
+      {"detach_readers", detach_readers},
       {"leave_transposed",
        [=](const Graph& in) { return leave_transposed(in, storages.may_be_private); }},
   };

@@ -113,7 +113,8 @@ std::optional<Value> fold_halves(const Node& node, Values halves) {
 
 Value fold(Graph& graph, const Node& node, const Values& operands) {
   if (const auto folded = fold_empty(graph, node, operands)) return *folded;
-  if (node.op == Op::Copy && operands[0].node().op != Op::View) return operands[0];
+  if (node.op == Op::Copy && node.immediate != kStored && operands[0].node().op != Op::View)
+    return operands[0];
   if (node.op == Op::View) return view(operands[0], node.view());
   if (const auto both = node.op == Op::Concat ? fold_halves(node, operands) : std::nullopt)
     return *both;

@@ -16,8 +16,6 @@ constexpr int64_t kFewestRepeatedElements = 1 << 14;
 // Bounds the recursion over concatenations of concatenations.
 constexpr int kDeepestSpread = 16;
 
-bool is_inlinable(Op op) { return (op >= Op::Parameter && op <= Op::Gather) || op == Op::Copy; }
-
 /// How many times each element is asked for, where more than once counts as 2.
 std::vector<int> count_demands(const Graph& graph) {
   std::vector<int> demands(graph.nodes.size());
@@ -103,7 +101,7 @@ std::vector<Placement> place_nodes(const Graph& graph) {
                          (repeats[id].is_cheap() &&
                           numel(node.shape).hint() >= kFewestRepeatedElements && !is_broadcast[id]);
     const bool is_inline =
-        is_inlinable(node.op) && sizes[id] <= kLargestFormula && (is_free || demands[id] == 1);
+        node.is_inlinable() && sizes[id] <= kLargestFormula && (is_free || demands[id] == 1);
     placements[id] = is_inline ? Placement::Inline : Placement::Stored;
     if (!is_inline) {
       sizes[id] = 1;

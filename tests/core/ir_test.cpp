@@ -199,5 +199,32 @@ TEST(ShapeTape, OnesAndEqualExtentsMustStaySoUnlessSeenApart) {
   EXPECT_FALSE(tape.replay({2, 3, 3, 7}));
 }
 
+TEST(ShapeTape, AShortcutThatAWitnessLacksIsPassedUp) {
+  ShapeTape tape;
+  const ShapeTape::Recording recording(tape);
+  const Shape extents = tape.abstract({6, 4}, {6, 4}, {{7, 8}, {10, 2}});
+  EXPECT_FALSE(coincide(extents[0] % 2, 0));
+  EXPECT_FALSE(is_surely_less(extents[1], extents[0]));
+  EXPECT_TRUE(coincide(extents[1] % 2, 0));
+  EXPECT_TRUE(tape.replay({5, 12}));
+  EXPECT_FALSE(tape.replay({5, 11}));
+}
+
+TEST(ShapeTape, AWitnessThatFailsAGuardNoLongerCounts) {
+  ShapeTape tape;
+  const ShapeTape::Recording recording(tape);
+  const Shape extents = tape.abstract({6, 4}, {6, 4}, {{7, 8}, {10, 2}});
+  EXPECT_TRUE(extents[1] < extents[0]);
+  EXPECT_TRUE(coincide(extents[0] % 2, 0));
+}
+
+TEST(ShapeTape, SmallerAndLargerLeaveNoGuard) {
+  ShapeTape tape;
+  const ShapeTape::Recording recording(tape);
+  const Shape extents = tape.abstract({6, 4}, {6, 4});
+  const Extent spread = larger(extents[0], extents[1]) - smaller(extents[0], extents[1]);
+  EXPECT_EQ(spread.in(tape.replay({2, 9}).value()), 7);
+}
+
 }  // namespace
 }  // namespace wick

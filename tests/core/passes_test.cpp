@@ -30,6 +30,32 @@ TEST(RemoveDeadCode, KeepsEffects) {
 )");
 }
 
+TEST(DetachReaders, CopiesWhatIsReadDuringOrAfterAWrite) {
+  EXPECT_EQ(after(detach_readers, R"(
+%x: f32[40] = input 0
+%first: f32[4] = view %x strides=[1] offset=[0]
+%second: f32[4] = view %x strides=[1] offset=[4]
+%sum: f32[4] = add %first %second
+%written: f32[40] = update %x %sum shape=[4] strides=[1] offset=[4]
+%old: f32[3,4] = view %x strides=[0,1] offset=[4]
+overwrite 0 %written
+output 1 %old
+)"),
+            R"(
+%0: f32[40] = input 0
+%1: f32[4] = view %0 strides=[1] offset=[0]
+%2: f32[4] = copy stored %1
+%3: f32[4] = view %0 strides=[1] offset=[4]
+%4: f32[4] = add %2 %3
+%5: f32[1,4] = view %0 strides=[0,1] offset=[4]
+%6: f32[1,4] = copy stored %5
+%7: f32[3,4] = view %6 strides=[0,1] offset=[0]
+%8: f32[40] = update %0 %4 shape=[4] strides=[1] offset=[4]
+overwrite 0 %8
+output 1 %7
+)");
+}
+
 TEST(Simplify, FoldsViewsAndSharesEqualNodes) {
   EXPECT_EQ(after(simplify, R"(
 %x: f32[2,3] = input 0
