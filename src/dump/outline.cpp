@@ -169,6 +169,7 @@ class Outliner {
       const std::string_view name = trace_.decode(call->instruction).op->name;
       return {.name = std::string(name), .kind = "library", .operators = {name}};
     }
+    if (std::holds_alternative<Save>(step)) return {.name = "save", .kind = "check"};
     if (!is_kernel(step)) return {.name = "check", .kind = "check"};
     Outline::Step entry;
     if (const auto* nest = std::get_if<Nest>(&step)) {

@@ -27,6 +27,8 @@ struct Phase {
   std::vector<std::shared_ptr<const KernelCall>> kernels;
   bool is_parallel = false;
   const Step* then = nullptr;
+  /// If that is a Save: the same, at the plan's extents.
+  std::shared_ptr<const Save> save;
   /// Library results that nothing needs after this phase.
   std::vector<int> expired;
 };

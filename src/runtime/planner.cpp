@@ -53,6 +53,19 @@ std::shared_ptr<const KernelCall> plan_call(const Step& step, const Schedule& sc
                  traffic_of(step, schedule, replay), launch.operations});
 }
 
+std::shared_ptr<const Save> plan_save(Save save, const Words& replay) {
+  const auto settle = [&](Access& access) {
+    View& view = access.view;
+    view.offset = view.offset.in(replay);
+    for (Shape* list : {&view.shape, &view.strides, &access.index_strides, &access.index_bounds}) {
+      for (Extent& extent : *list) extent = extent.in(replay);
+    }
+  };
+  settle(save.target);
+  for (Access& index : save.indices) settle(index);
+  return std::make_shared<Save>(std::move(save));
+}
+
 }  // namespace
 
 bool Planner::Watch::has_changed(const Words& replay, int threads) {
@@ -113,7 +126,11 @@ std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay,
     phase_of.push_back(count(plan.phases) - 1);
     Phase& phase = plan.phases.back();
     if (!is_kernel(step)) {
+      const auto* save = std::get_if<Save>(&step);
+      if (save != nullptr && planned.watch.has_changed(replay, machine.threads))
+        planned.save = plan_save(*save, replay);
       phase.then = &step;
+      phase.save = planned.save;
       plan.phases.emplace_back();
       continue;
     }

@@ -28,6 +28,7 @@ class Planner {
   struct PlannedStep {
     Watch watch;
     std::shared_ptr<const KernelCall> call;
+    std::shared_ptr<const Save> save;
   };
 
   std::shared_ptr<const Plan> plan_steps(const Words& replay, const kernels::Machine& machine,

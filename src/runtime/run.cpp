@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 
+#include "runtime/journal.h"
 #include "runtime/metrics.h"
 #include "runtime/observer.h"
 #include "runtime/plan.h"
@@ -62,7 +63,12 @@ class Execution {
     for (const Phase& phase : plan_.phases) {
       metrics().kernel_launches += count(phase.kernels);
       run_kernels(phase, addresses_.data(), workspaces_, plan_.workspace_bytes, host_, observer_);
-      if (phase.then != nullptr && !run_outside_team(*phase.then)) return false;
+      if (phase.save) {
+        save(*phase.save);
+      } else if (phase.then != nullptr && !run_outside_team(*phase.then)) {
+        journal_.restore();
+        return false;
+      }
       for (const int id : phase.expired) owned_[id] = nullptr;
     }
     return true;
@@ -70,14 +76,9 @@ class Execution {
 
   /// Restores what the steps so far have overwritten. What has no backup holds the error instead.
   void undo(const std::exception_ptr& error) {
+    journal_.restore();
     if (latest_call_ == nullptr) return;
-    const char* saved = backup_.data();
-    for (const int id : plan_.buffers) {
-      if (!is_backed_up(id)) continue;
-      std::copy_n(saved, plan_.bytes[id], static_cast<char*>(addresses_[id]));
-      saved += plan_.bytes[id];
-    }
-    for (const Step* step = plan_.schedule->steps.data(); step <= latest_call_; ++step) {
+    for (const Step* step = first_unsaved_step(); step <= latest_call_; ++step) {
       for (const Use& use : uses_of(*step)) {
         if (use.writes && buffer(use.buffer).kind == Kind::Existing && !is_backed_up(use.buffer))
           storage(use.buffer).set_failure(error);
@@ -121,8 +122,26 @@ class Execution {
   /// A library's kernel takes scratch memory that no plan foresees, and so may always fail.
   void back_up() {
     for (const int id : plan_.buffers) {
-      const auto* bytes = static_cast<const char*>(addresses_[id]);
-      if (is_backed_up(id)) backup_.insert(backup_.end(), bytes, bytes + plan_.bytes[id]);
+      if (is_backed_up(id))
+        journal_.save({{id, {{plan_.bytes[id]}, {1}, 0}}}, 1, addresses_.data());
+    }
+  }
+
+  const Step* first_unsaved_step() const {
+    return plan_.schedule->steps.data() + (plan_.schedule->last_fallible + 1);
+  }
+
+  void save(const Save& region) {
+    journal_.save(region, size_of(buffer(region.target.buffer).dtype), addresses_.data());
+  }
+
+  void save_writes(const LibraryCall& call, const Instruction& instruction) {
+    for (const Binding& write : call.writes) {
+      if (buffer(write.buffer).kind != Kind::Existing) continue;
+      for (const Argument* tensor : instruction.tensors()) {
+        if (tensor->is_written && tensor->storage == write.storage)
+          save({{write.buffer, tensor->view}});
+      }
     }
   }
 
@@ -198,6 +217,7 @@ class Execution {
     latest_call_ = &step;
     const auto& call = std::get<LibraryCall>(step);
     const Instruction instruction = trace_.decode(call.instruction);
+    if (&step < first_unsaved_step()) save_writes(call, instruction);
     const std::vector<Binding> operands = joined(call.reads, call.writes);
     const auto address_of = [&](int storage) {
       return addresses_[std::find_if(operands.begin(), operands.end(), [&](const Binding& b) {
@@ -226,7 +246,7 @@ class Execution {
   KernelObserver* const observer_ = observer()->kernel_observer();
   Recycled<void*> addresses_;  // By buffer.
   Recycled<Memory> owned_;
-  Recycled<char> backup_;
+  Journal journal_;
   char* workspaces_ = nullptr;
   const Step* latest_call_ = nullptr;
 };

@@ -20,6 +20,8 @@ constexpr int kNearbyNodes = 24;
 // A value may be a piece of dozens of concatenations, as in a DenseNet. Storing it to all at once
 // would slow its producer, and make a different kernel of each.
 constexpr int kMostStoresForCopies = 3;
+// Saving a run of adjacent elements takes as long as copying this many more, there and back.
+constexpr int64_t kElementsPerSavedRun = 32;
 
 int64_t stores_in(const Nest& nest) {
   return std::count_if(nest.terms.begin(), nest.terms.end(),
@@ -40,6 +42,9 @@ class Fuser {
       is_output[output.node] = true;
       if (output.existing) overwritten_.insert(output.storage);
       if (output.existing) overwrites_[output.node] = overwrites_[reshaped(output.node)] = true;
+    }
+    for (int id = 0; id < count(graph_.nodes); ++id) {
+      if (node(id).is_effect()) last_effect_ = id;
     }
     // An optimizer updates one moment of every parameter before the next. Delaying such updates
     // until their first use brings each parameter's together. Delays do not chain, which bounds
@@ -142,8 +147,14 @@ class Fuser {
       write(id, buffer, View::contiguous(node(id).shape));
     } else {
       transfer(in_memory(id), buffer);
+      if (is_storage_in_place(in_memory(id))) amended_.insert(buffer);
     }
     return buffer;
+  }
+
+  /// Whether the buffer is an existing storage, or could be changed into this value where it lies.
+  bool is_storage_in_place(int buffer) const {
+    return schedule_.buffers[buffer].kind == Buffer::Kind::Existing || amended_.contains(buffer);
   }
 
   /// Where a value lies, seen through `map`. Views are not copied unless they must be.
@@ -338,7 +349,7 @@ class Fuser {
         return buffer;
       }
       case Op::Update:
-        return compute_update(value);
+        return compute_update(id);
       case Op::WinogradGradient:
       case Op::Attention:
       case Op::AttentionGradient:
@@ -380,9 +391,9 @@ class Fuser {
   }
 
   int product(Nest& nest, const Node& value) {
-    const Access left = locate(value.operands[0]);
-    const Access right = locate(value.operands[1]);
-    set_contraction(nest, value, left, right, node(value.operands[1]).dtype);
+    std::vector<Access> operands;
+    for (const int operand : value.operands) operands.push_back(locate(operand));
+    set_contraction(nest, value, std::move(operands), node(value.operands[1]).dtype);
     nest.add_origin(value.origin);
     return nest.add({.kind = Kind::Product, .dtype = value.dtype});
   }
@@ -420,7 +431,8 @@ class Fuser {
     }
   }
 
-  int compute_update(const Node& update) {
+  int compute_update(int id) {
+    const Node& update = node(id);
     Nest nest(node(update.operands[1]).shape);
     Term term{.kind = Kind::Store,
               .dtype = update.dtype,
@@ -435,8 +447,24 @@ class Fuser {
     term.access = nest.add(target);
     nest.add(term);
     nest.add_origin(update.origin);
+    if (id < last_effect_ && amended_.contains(buffer) && is_worth_saving(target, update)) {
+      Save save{target};
+      for (const int index : part(update.operands, 2)) save.indices.push_back(locate(index));
+      append(std::move(save));
+      last_writer_[buffer] = count(schedule_.steps) - 1;
+    }
     place(std::move(nest), last_writer_[buffer]);
     return buffer;
+  }
+
+  /// The other way to survive a failure is to write a copy of the whole base, and copy that back.
+  static bool is_worth_saving(const Access& target, const Node& update) {
+    Extent run = 1;
+    for (int axis = 0; axis < target.view.rank(); ++axis) {
+      if (target.view.strides[axis].hint() == 1) run = target.view.shape[axis];
+    }
+    const Extent elements = numel(target.view.shape);
+    return elements + elements / run * kElementsPerSavedRun <= numel(update.shape);
   }
 
   int compute_routine(const Node& value) {
@@ -506,10 +534,12 @@ class Fuser {
   std::vector<int> last_writer_;
   std::vector<int> last_reader_;
   std::set<int64_t> overwritten_;  // Storages.
+  std::set<int> amended_;  // Buffers that start as copies of an existing storage, or of each other.
   std::map<int, int> existing_;
   std::map<int, int> library_steps_;
   int parameters_ = -1;
-  int last_fallible_ = -1;
+  int last_effect_ = -1;    // A node.
+  int last_fallible_ = -1;  // A step.
   Schedule schedule_;
 };
 

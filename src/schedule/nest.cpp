@@ -93,7 +93,7 @@ std::optional<Nest> append(Nest first, const Nest& next) {
 
 int Nest::add(const Access& access) {
   // A product's operands move along more axes than their views show, so they equal nothing.
-  for (int i = contraction ? Contraction::kRight + 1 : 0; i < count(accesses); ++i) {
+  for (int i = contraction ? contraction->operands : 0; i < count(accesses); ++i) {
     const Access& known = accesses[i];
     if (known.buffer == access.buffer && known.index_strides == access.index_strides &&
         known.index_bounds == access.index_bounds && same_positions(known.view, access.view)) {
@@ -141,7 +141,7 @@ void Nest::prune() {
   const Terms old_terms = std::exchange(terms, {});
   const std::vector<Access> old_accesses = accesses;
   if (contraction && !needed[0]) contraction.reset();
-  accesses.resize(contraction ? Contraction::kRight + 1 : 0);
+  accesses.resize(contraction ? contraction->operands : 0);
   std::vector<int> moved(old_terms.size());
   for (int i = 0; i < count(old_terms); ++i) {
     if (!needed[i]) continue;
@@ -167,8 +167,10 @@ std::string kernel_name(const std::vector<std::string_view>& origins) {
   return words.empty() ? "copy" : join(words, "_");
 }
 
-void set_contraction(Nest& nest, const Node& product, Access left, const Access& right,
+void set_contraction(Nest& nest, const Node& product, std::vector<Access> operands,
                      DType right_dtype) {
+  Access& left = operands[Contraction::kLeft];
+  const Access& right = operands[Contraction::kRight];
   const int outer = product.op == Op::Winograd ? 0 : count(product.shape) - 1;
   if (product.op != Op::Contract && left.view.shape.back() != 1 && left.view.strides.back() != 1) {
     fail("the channels of a convolution's input are not innermost");
@@ -193,8 +195,9 @@ void set_contraction(Nest& nest, const Node& product, Access left, const Access&
   } else {
     fail("the right operand of a contraction is not packed");
   }
+  contraction.operands = count(operands);
   nest.contraction = std::move(contraction);
-  for (const Access& operand : {left, right}) {
+  for (const Access& operand : operands) {
     Shape strides = part(operand.view.strides, 0, outer);
     strides.resize(nest.domain.size());
     nest.accesses.push_back({operand.buffer, {nest.domain, strides, operand.view.offset}});

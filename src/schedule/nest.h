@@ -48,6 +48,8 @@ using Terms = std::vector<Term>;
 struct Contraction {
   static constexpr int kLeft = 0;
   static constexpr int kRight = 1;
+  /// Winograd may have this one too: the bool that makes it sum directly.
+  static constexpr int kIsDirect = 2;
 
   Op op = Op::Contract;
   /// The left operand's axes beyond the domain. For Winograd, all of its axes.
@@ -59,6 +61,8 @@ struct Contraction {
   int panel_width = 0;
   Shape right_strides;
   WinogradTiling tiling;
+  /// How many of the nest's accesses are its own.
+  int operands = 2;
 };
 
 struct Nest {
@@ -93,8 +97,8 @@ struct Nest {
 /// From the operators in a kernel, as in `convolution_native_batch_norm_relu`.
 std::string kernel_name(const std::vector<std::string_view>& origins);
 
-/// Makes a new nest's first two accesses the operands of a contraction, which lie as given.
-void set_contraction(Nest& nest, const Node& product, Access left, const Access& right,
+/// Makes a new nest's first accesses the operands of a contraction, which lie as given.
+void set_contraction(Nest& nest, const Node& product, std::vector<Access> operands,
                      DType right_dtype);
 
 /// One nest that does the work of both, if `next` needs of `first` only values that the same

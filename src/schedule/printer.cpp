@@ -27,8 +27,7 @@ void print(std::ostream& out, const Schedule& schedule, const Nest& nest) {
       out << ' ' << name_of(term.arith);
     if (term.kind == Constant) out << ' ' << Literal{term.dtype, term.bits};
     if (term.kind == Product && nest.contraction) {
-      print(out, schedule, nest.accesses[Contraction::kLeft]);
-      print(out, schedule, nest.accesses[Contraction::kRight]);
+      for (int i = 0; i < nest.contraction->operands; ++i) print(out, schedule, nest.accesses[i]);
       out << " depth [" << join(nest.contraction->depth, ",") << ']';
     }
     if (term.access >= 0) print(out, schedule, nest.accesses[term.access]);
@@ -58,7 +57,8 @@ std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
     const auto* call = std::get_if<LibraryCall>(&step);
     out << (call != nullptr   ? text("library ", call->instruction)
             : is_kernel(step) ? text(op_syntax()[static_cast<int>(std::get<Routine>(step).op)].name)
-                              : "check");
+            : std::holds_alternative<Save>(step) ? "save"
+                                                 : "check");
     for (const Use& use : uses_of(step))
       out << (use.writes ? " ->" : " ") << name_of(schedule, use.buffer);
     out << '\n';

@@ -4,10 +4,8 @@ namespace wick {
 
 std::vector<Use> uses_of(const Nest& nest) {
   std::vector<Use> uses;
-  if (nest.contraction) {
-    uses.push_back({nest.accesses[Contraction::kLeft].buffer, false});
-    uses.push_back({nest.accesses[Contraction::kRight].buffer, false});
-  }
+  for (int i = 0; nest.contraction && i < nest.contraction->operands; ++i)
+    uses.push_back({nest.accesses[i].buffer, false});
   for (const Term& term : nest.terms) {
     const bool stores = term.kind == Term::Kind::Store;
     if (!stores && term.kind != Term::Kind::Load) continue;
@@ -27,6 +25,9 @@ std::vector<Use> uses_of(const Step& step) {
   } else if (const auto* routine = std::get_if<Routine>(&step)) {
     for (const Access& operand : routine->operands) uses.push_back({operand.buffer, false});
     uses.push_back({routine->result, true});
+  } else if (const auto* save = std::get_if<Save>(&step)) {
+    for (const Access& read : joined({save->target}, save->indices))
+      uses.push_back({read.buffer, false});
   } else {
     uses.push_back({std::get<Check>(step).buffer, false});
   }
@@ -47,15 +48,15 @@ Shape extents_of(const Step& step) {
   const auto add = [&](std::initializer_list<Shape> lists) {
     for (const Shape& list : lists) extents.insert(extents.end(), list.begin(), list.end());
   };
+  const auto add_accesses = [&](const std::vector<Access>& accesses) {
+    for (const auto& [buffer, view, index_strides, index_bounds] : accesses)
+      add({view.shape, view.strides, {view.offset}, index_strides, index_bounds});
+  };
+  if (const auto* save = std::get_if<Save>(&step))
+    add_accesses(joined({save->target}, save->indices));
   if (!is_kernel(step)) return extents;
   const auto* nest = std::get_if<Nest>(&step);
-  for (const Access& access : nest != nullptr ? nest->accesses : std::get<Routine>(step).operands) {
-    add({access.view.shape,
-         access.view.strides,
-         {access.view.offset},
-         access.index_strides,
-         access.index_bounds});
-  }
+  add_accesses(nest != nullptr ? nest->accesses : std::get<Routine>(step).operands);
   add({nest != nullptr ? nest->domain : std::get<Routine>(step).shape});
   if (nest != nullptr && nest->contraction) {
     add({nest->contraction->depth, nest->contraction->left_strides,

@@ -42,6 +42,13 @@ struct Check {
   int buffer = 0;
 };
 
+/// Notes the elements that a later nest overwrites, so that a failure can put them back.
+struct Save {
+  Access target;
+  /// Of i64, over the target's domain: one for each of its index strides.
+  std::vector<Access> indices;
+};
+
 /// A kernel that is one node of the graph, with nothing fused into it: attention, its gradient, or
 /// Winograd's. Each operand's view has its own shape, and its rows are contiguous.
 struct Routine {
@@ -54,7 +61,7 @@ struct Routine {
   std::string_view origin;
 };
 
-using Step = std::variant<Nest, Routine, LibraryCall, Check>;
+using Step = std::variant<Nest, Routine, LibraryCall, Check, Save>;
 
 struct Schedule {
   /// The storage number under which a recipe gives its result.
@@ -65,6 +72,8 @@ struct Schedule {
   /// Schedules that run first, unless an earlier run's result still holds.
   std::vector<Schedule> recipes;
   bool is_recipe = false;
+  /// Up to this step, only library calls and nests that follow a Save write to existing storages.
+  int last_fallible = -1;
   /// The graph's outputs that are left in the private layout.
   std::vector<Output> private_outputs;
 };
@@ -79,7 +88,7 @@ std::vector<Use> uses_of(const Nest& nest);
 std::vector<Use> uses_of(const Step& step);
 bool may_fail(const Step& step);
 bool is_kernel(const Step& step);
-/// All that the step's kernel call depends on.
+/// All that the step's part of a plan depends on.
 Shape extents_of(const Step& step);
 
 /// Groups the nodes of an optimised graph into nests. Every buffer has one value for good.
@@ -89,7 +98,8 @@ Schedule fuse(const Graph& graph);
 void remove_dead_stores(Schedule& schedule);
 
 /// Lets the two sides of a transfer share memory, and drops it, where no reader needs the old
-/// value. An existing storage is overwritten only after the last step that may fail.
+/// value. Until the last step that may fail, an existing storage gets only writes that can be
+/// undone. It also drops the saves that are not needed for that.
 void share_memory(Schedule& schedule);
 
 /// All three, in order.

@@ -14,10 +14,21 @@ class Sharing {
       : schedule_(schedule),
         uses_(schedule.buffers.size()),
         home_(all_axes(count(schedule.buffers))),
-        is_succeeded_(schedule.buffers.size()) {
-    for (int step = 0; step < count(schedule.steps); ++step) {
-      for (const Use& use : uses_of(schedule.steps[step])) uses_[use.buffer].push_back({step, use});
-      if (may_fail(schedule.steps[step])) last_fallible_ = step;
+        is_succeeded_(schedule.buffers.size()),
+        first_unsaved_(schedule.buffers.size(), count(schedule.steps)) {
+    std::vector<bool> is_saved(schedule.buffers.size());
+    for (int position = 0; position < count(schedule.steps); ++position) {
+      const Step& step = schedule.steps[position];
+      if (const auto* save = std::get_if<Save>(&step)) is_saved[save->target.buffer] = true;
+      // A library call's writes are saved when it is made.
+      const bool is_harmless =
+          as_transfer(step) != nullptr || std::holds_alternative<LibraryCall>(step);
+      for (const Use& use : uses_of(step)) {
+        uses_[use.buffer].push_back({position, use});
+        if (use.writes && !is_harmless && !is_saved[use.buffer])
+          first_unsaved_[use.buffer] = std::min(first_unsaved_[use.buffer], position);
+      }
+      if (may_fail(step)) last_fallible_ = position;
     }
   }
 
@@ -26,11 +37,14 @@ class Sharing {
       if (const Nest* transfer = as_transfer(step))
         share(transfer->accesses[0].buffer, transfer->accesses[1].buffer);
     }
-    for (Step& step : schedule_.steps) rename(step);
-    std::erase_if(schedule_.steps, [](const Step& step) {
-      const Nest* transfer = as_transfer(step);
-      return transfer != nullptr && transfer->accesses[0].buffer == transfer->accesses[1].buffer;
-    });
+    std::vector<Step> steps = std::exchange(schedule_.steps, {});
+    for (int position = 0; position < count(steps); ++position) {
+      Step& step = steps[position];
+      rename(step);
+      if (is_idle(step, position)) continue;
+      if (may_fail(step)) schedule_.last_fallible = count(schedule_.steps);
+      schedule_.steps.push_back(std::move(step));
+    }
   }
 
  private:
@@ -42,6 +56,15 @@ class Sharing {
   static const Nest* as_transfer(const Step& step) {
     const auto* nest = std::get_if<Nest>(&step);
     return nest != nullptr && nest->is_transfer ? nest : nullptr;
+  }
+
+  bool is_idle(const Step& step, int position) const {
+    if (const auto* save = std::get_if<Save>(&step)) {
+      return position > last_fallible_ ||
+             schedule_.buffers[save->target.buffer].kind != Kind::Existing;
+    }
+    const Nest* transfer = as_transfer(step);
+    return transfer != nullptr && transfer->accesses[0].buffer == transfer->accesses[1].buffer;
   }
 
   int home(int buffer) const {
@@ -58,8 +81,7 @@ class Sharing {
     if (!is_ours || is_succeeded_[from]) return;
     if (target.kind == Kind::Existing) {
       // The value is computed straight into the storage.
-      if (source.kind != Kind::Computed || first_change(root, to) <= last_fallible_ ||
-          !can_succeed(to, root))
+      if (source.kind != Kind::Computed || !survives_failure(to, root) || !can_succeed(to, root))
         return;
       home_[root] = to;
     } else if (target.storage >= 0) {
@@ -68,7 +90,15 @@ class Sharing {
     } else if (can_succeed(from, to)) {
       home_[to] = root;
       is_succeeded_[from] = true;
+      first_unsaved_[root] = std::min(first_unsaved_[root], first_unsaved_[to]);
     }
+  }
+
+  /// Whether a failure could leave `storage` as it was, if `buffer` lived in it.
+  bool survives_failure(int storage, int buffer) const {
+    const int change = first_change(buffer, storage);
+    const bool starts_as_storage = !uses_[buffer].empty() && uses_[buffer][0].step < change;
+    return (starts_as_storage ? first_unsaved_[buffer] : change) > last_fallible_;
   }
 
   /// The first step that makes `buffer` differ from `old`.
@@ -112,6 +142,9 @@ class Sharing {
     } else if (auto* routine = std::get_if<Routine>(&step)) {
       for (Access& operand : routine->operands) operand.buffer = home(operand.buffer);
       routine->result = home(routine->result);
+    } else if (auto* save = std::get_if<Save>(&step)) {
+      for (Access& index : save->indices) index.buffer = home(index.buffer);
+      save->target.buffer = home(save->target.buffer);
     } else {
       std::get<Check>(step).buffer = home(std::get<Check>(step).buffer);
     }
@@ -121,6 +154,8 @@ class Sharing {
   std::vector<std::vector<TimedUse>> uses_;
   Axes home_;  // By buffer: the one whose memory it lives in, or a step on the way there.
   std::vector<bool> is_succeeded_;
+  /// By buffer: the first step whose write to it, or to one that lives in it, cannot be undone.
+  std::vector<int> first_unsaved_;
   int last_fallible_ = -1;
 };
 
