@@ -20,8 +20,8 @@ void end_step();
 /// Runs everything that is pending, on all threads. Only timing code needs this.
 void synchronize();
 
-/// Sets "numerics" or "compile" for the process. An unknown key or value throws, and names the
-/// valid ones.
+/// Sets "numerics", "compile" or "convolution" for the process. An unknown key or value throws, and
+/// names the valid ones.
 void set_option(const std::string& key, const std::string& value);
 
 struct Counters {

@@ -11,6 +11,7 @@ from ._library import native
 _CHOICES: dict[str, tuple[object, ...]] = {
     "numerics": ("fast", "exact"),
     "compile": ("auto", "always", "never"),
+    "convolution": ("auto", "direct"),
     "freeze": (False, True),
 }
 _KEYS = (*_CHOICES, "decompose")
@@ -42,7 +43,7 @@ def checked(settings: Mapping[str, Any]) -> tuple[Any, ...]:
         if key in _CHOICES and value not in _CHOICES[key]:
             raise ValueError(f"wick: {key} must be one of {_CHOICES[key]}, not {value!r}")
     names = _operator_names(settings["decompose"]) if "decompose" in settings else None
-    return settings.get("numerics"), settings.get("compile"), names
+    return settings.get("numerics"), settings.get("compile"), names, settings.get("convolution")
 
 
 @contextmanager

@@ -47,7 +47,8 @@ Excerpt excerpt(const Trace& trace, Range range, const std::function<Memory(int)
       part.origins.push_back(origin);
     }
     part.trace.begin(*instruction.op, instruction.may_lower, instruction.common_type,
-                     count(instruction.arguments), count(instruction.results));
+                     count(instruction.arguments), count(instruction.results),
+                     instruction.convolves_directly);
     append(part.trace, instruction.arguments, slots);
     append(part.trace, instruction.results, slots);
   }

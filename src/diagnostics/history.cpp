@@ -170,6 +170,8 @@ std::optional<Change> change_of_arguments(const Trace& earlier, const Trace& lat
       return Change{kind, text(now.op->name),
                     now.may_lower ? "is now generated" : "is now a library call", position};
     }
+    if (was.convolves_directly != now.convolves_directly)
+      return Change{kind, text(now.op->name), "has another `convolution` option", position};
   }
   return std::nullopt;
 }

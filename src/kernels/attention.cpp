@@ -175,9 +175,8 @@ class Generator {
       Regs lines;
       for (int row = 0; row < shape.rows; ++row)
         lines.push_back(left.row(minimum(first + row, rows - 1)));
-      RegisterTile::State state = tile.start(right);
-      if (adds) tile.resume(state, target.row(first), target.stride, adds);
-      tile.save(tile.multiply(state, lines, depth, step), target.row(first), target.stride);
+      tile.save(tile.multiply(tile.start(right), lines, depth, step), target.row(first),
+                target.stride, adds);
     });
   }
 

@@ -30,8 +30,12 @@ constexpr int64_t kMostBlockRows = 528;
 constexpr int64_t kMostStageRuns = 128;
 // A wider span reads the left operand less often, and gives the epilogue longer rows.
 constexpr int64_t kWidestSpan = 192;
-// A longer stage saves and resumes its sums less often, but a tile's rows must fit the first cache.
+// A longer stage saves its sums less often, but a tile's rows must fit the first cache.
 constexpr int64_t kLongestStageBytes = 3072;
+// A stream needs no stages for the cache's sake, but one sum of more terms would round too much.
+constexpr int64_t kLongestStreamedStage = 2048;
+// The sums of more stages than this are added up in f64.
+constexpr int64_t kMostNarrowStages = 128;
 // A left operand that is read across its rows takes a cache line for each step.
 constexpr int64_t kLongestStridedStage = 256;
 // Each slice of a block fetches its panels again, and packs them again unless they are packed.
@@ -50,6 +54,7 @@ struct Shaping {
   int run_rank = 0;  // The axes that number the runs.
   bool runs_are_contiguous = false;
   bool has_stages = false;
+  DType sums_dtype = DType::F32;  // Between the stages.
   /// Whether one tile alone reads each panel, and so prefetches within it.
   bool streams = false;
   Packing packing = Packing::Done;
@@ -57,11 +62,14 @@ struct Shaping {
 
   // The spare vector spreads the rows over the cache's sets.
   int64_t sums_stride() const { return kWidestSpan + tile.lanes; }
-  int64_t sums_length() const { return (has_stages ? kMostBlockRows : tile.rows) * sums_stride(); }
+  int64_t sums_bytes() const {
+    return (has_stages ? kMostBlockRows : tile.rows) * sums_stride() * size_of(sums_dtype);
+  }
   Words key() const {
     return joined(joined(tile.key(), epilogue.key()),
                   {batch_rank, run_rank, runs_are_contiguous, has_stages, streams,
-                   static_cast<int64_t>(packing), static_cast<int64_t>(right_dtype)});
+                   static_cast<int64_t>(packing), static_cast<int64_t>(right_dtype),
+                   static_cast<int64_t>(sums_dtype)});
   }
 };
 
@@ -173,7 +181,8 @@ class Generator {
       return builder_.advance(right_of(task),
                               ((task.first_panel + panel) * depth_ + stage.start) * shape_.width());
     }
-    const Reg start = builder_.advance(builder_.workspace(dtype_), shaping_.sums_length());
+    const Reg start =
+        builder_.advance(builder_.workspace(dtype_), shaping_.sums_bytes() / size_of(dtype_));
     return builder_.advance(start, panel * ((stage.depth() + shape_.lanes) * shape_.width()));
   }
 
@@ -254,7 +263,7 @@ class Generator {
     builder_.loop(zero_, tiles, 1, [&](Reg tile) {
       const Reg first = tile * shape_.rows;
       Reg end = minimum(first + shape_.rows, block_rows);  // Of the rows to finish.
-      Reg sums = builder_.workspace(dtype_);
+      Reg sums = builder_.workspace(shaping_.sums_dtype);
       if (shaping_.has_stages) {
         end = where(is_last(stage), end, first);
         sums = builder_.advance(sums, first * stride);
@@ -266,12 +275,11 @@ class Generator {
           epilogue_.prefetch(coordinates_of(task, row), first_column, end_column);
         });
         const Reg shift = panel * shape_.width();
-        RegisterTile::State state =
+        const RegisterTile::State state =
             tile_.start(packed(task, stage, panel), lookahead(task, stage, panel, tile, tiles));
-        if (shaping_.has_stages)
-          tile_.resume(state, builder_.advance(sums, shift), stride, stage.start > 0);
         tile_.save(multiply_tile(state, left, first_column + shift, stage),
-                   builder_.advance(sums, shift), stride);
+                   builder_.advance(sums, shift), stride,
+                   shaping_.has_stages ? stage.start > 0 : Reg());
       });
       builder_.loop(first, end, 1, [&](Reg row) {
         epilogue_.finish(coordinates_of(task, row), first_column, end_column,
@@ -386,13 +394,15 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
 
   const int64_t span_bytes = target.l2_bytes / 4;
   const int64_t longest = !shaping.runs_are_contiguous ? kLongestStridedStage
-                          : shaping.streams            ? depth
+                          : shaping.streams            ? kLongestStreamedStage
                                             : std::min(kLongestStageBytes / size_of(dtype),
                                                        span_bytes / panel_row_bytes);
   const Stages stages = cut_sum(volume(runs), run.extent, longest, tile.unroll);
   if (stages.pieces > 1) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
   shaping.run_rank = count(runs);
   shaping.has_stages = stages.runs_per_stage < volume(runs);
+  shaping.sums_dtype =
+      volume(runs) > kMostNarrowStages * stages.runs_per_stage ? DType::F64 : dtype;
   const int64_t stage_depth = stages.runs_per_stage * stages.run_length;
   // A stream's stages follow each other only within one panel.
   const int64_t span_panels =
@@ -442,8 +452,8 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
        volume(rows), volume(runs), run.extent, stages.run_length, stages.runs_per_stage});
   launch.arguments = joined(launch.arguments, split.arguments);
   launch.workspace_bytes =
-      size_of(dtype) *
-      (shaping.sums_length() + (is_packed ? 0 : span_panels * (stage_depth + tile.lanes) * width));
+      shaping.sums_bytes() +
+      (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);
   launch.operations = 2 * static_cast<double>(volume(axes)) * static_cast<double>(depth);
   Form form(nest, axes);
   launch.key = joined(form.key(), shaping.key());

@@ -38,8 +38,8 @@ void Epilogue::finish(const Regs& outer, Reg first, Reg end, Reg sums) const {
     builder_.loop(from, to, lanes, [&](Reg column) {
       const Point point{joined(outer, {column}), form_.rank - 1, lanes,
                         is_masked ? tail_mask(to - column, lanes) : Reg()};
-      Evaluator(builder_, form_, operands_, point,
-                {builder_.reload(builder_.advance(sums, column - first), lanes)})
+      const Reg sum = builder_.reload(builder_.advance(sums, column - first), lanes);
+      Evaluator(builder_, form_, operands_, point, {builder_.cast(sum, form_.terms[0].dtype)})
           .store(form_.stores());
     });
   };

@@ -124,8 +124,11 @@ class Generator {
     Regs accumulators;
     for (const int id : folds) {
       const Term& fold = form_.terms[id];
-      const bool widens =
-          shaping_.widens_sums && fold.dtype == DType::F32 && fold.arith == Arith::Add;
+      // Eager's scans run in f64 too, and so come back from beyond f32's range.
+      const bool is_long_sum = shaping_.widens_sums && fold.arith == Arith::Add;
+      const bool is_running =
+          fold.kind == Kind::Scan && fold.arith != Arith::Min && fold.arith != Arith::Max;
+      const bool widens = fold.dtype == DType::F32 && (is_long_sum || is_running);
       accumulators.push_back(builder_.splat(
           builder_.constant(identity_of(fold.arith, widens ? DType::F64 : fold.dtype)), lanes));
     }

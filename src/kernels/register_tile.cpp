@@ -45,15 +45,6 @@ Reg RegisterTile::place_of(int sum, Reg sums, Reg row_stride) const {
                           int64_t{sum % shape_.vectors} * shape_.lanes);
 }
 
-void RegisterTile::resume(State& state, Reg sums, Reg row_stride, Reg condition) const {
-  state = builder_.loop(
-      builder_.index(0), builder_.cast(condition, DType::I64), 1, state, [&](Reg, State resumed) {
-        for (int i = 0; i < count(state) - 2; ++i)
-          resumed[i] = builder_.reload(place_of(i, sums, row_stride), shape_.lanes);
-        return resumed;
-      });
-}
-
 RegisterTile::State RegisterTile::multiply(const State& state, const Regs& left, Reg length,
                                            Reg stride, Reg columns) const {
   const auto element_at = [&](Reg address, int vector) {
@@ -88,9 +79,17 @@ RegisterTile::State RegisterTile::multiply(const State& state, const Regs& left,
   });
 }
 
-void RegisterTile::save(const State& state, Reg sums, Reg row_stride) const {
-  for (int i = 0; i < count(state) - 2; ++i)
-    builder_.store(place_of(i, sums, row_stride), state[i]);
+void RegisterTile::save(const State& state, Reg sums, Reg row_stride, Reg adds) const {
+  const auto store_all = [&](bool joins) {
+    for (int i = 0; i < count(state) - 2; ++i) {
+      const Reg place = place_of(i, sums, row_stride);
+      const Reg sum = builder_.cast(state[i], sums.dtype());
+      builder_.store(place, joins ? sum + builder_.reload(place, shape_.lanes) : sum);
+    }
+  };
+  if (!adds) return store_all(false);
+  builder_.branch(
+      adds, [&] { store_all(true); }, [&] { store_all(false); });
 }
 
 }  // namespace wick::kernels

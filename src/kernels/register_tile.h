@@ -48,12 +48,12 @@ class RegisterTile {
   Lookahead share_of(loops::Reg next, loops::Reg depth, loops::Reg tile, loops::Reg tiles) const;
 
   State start(loops::Reg panel, const Lookahead& lookahead = {});
-  /// Takes up the sums that `save` left, if `condition` holds.
-  void resume(State& state, loops::Reg sums, loops::Reg row_stride, loops::Reg condition) const;
   /// Adds one run of the sum. `columns` is how many the panel really has.
   State multiply(const State& state, const loops::Regs& left, loops::Reg length, loops::Reg stride,
                  loops::Reg columns = {}) const;
-  void save(const State& state, loops::Reg sums, loops::Reg row_stride) const;
+  /// If `adds` holds, the sums join those that are there, which may be of a wider type. A long sum
+  /// is made of such blocks, each begun at zero: a large total would round small terms away.
+  void save(const State& state, loops::Reg sums, loops::Reg row_stride, loops::Reg adds = {}) const;
 
  private:
   loops::Reg place_of(int sum, loops::Reg sums, loops::Reg row_stride) const;

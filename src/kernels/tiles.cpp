@@ -24,7 +24,7 @@ constexpr double kCopyCycles = 16;
 // Transformed weights of this size are stored only if that is this much faster, to spare memory.
 constexpr double kBulkyWeightBytes = 4 << 20;
 constexpr double kBulkPenalty = 1.3;
-// Sums that are saved and taken up again after each chunk of channels take this much longer.
+// Sums that are added to the earlier ones after each chunk of channels take this much longer.
 constexpr double kResumingFactor = 1.06;
 
 /// One register for each sum and each vector of the panel, and one for the broadcast element.

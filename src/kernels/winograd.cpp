@@ -4,6 +4,9 @@
 //
 // Transformed 3x3 weights are up to four times as large as plain ones. Where there are few patches,
 // the kernel reads the plain ones, and transforms a chunk of channels at a time.
+//
+// Whether the weights suit the method is known only when it runs. If they do not, the transforms
+// become copies, and each result of a patch sums its own window on the same register tile.
 
 #include "kernels/winograd.h"
 
@@ -24,7 +27,7 @@ using winograd::Line;
 
 // Each block streams all the weights. Fewer patches than this would wait for them.
 constexpr int64_t kFewestBlockPatches = 24;
-// A shorter chunk would spend its time on resuming sums.
+// A shorter chunk would spend its time on saving sums.
 constexpr int64_t kShortestChunk = 32;
 constexpr int kTaps = 9;  // Of plain weights.
 
@@ -36,6 +39,7 @@ struct Shaping {
   WinogradTiling tiling;
   bool has_ragged_channels = false;
   Weights weights = Weights::Transformed;
+  bool may_be_direct = false;
 
   int points() const { return tiling.points(); }
   // The spare vector keeps the rows of a tile out of one cache set.
@@ -43,7 +47,7 @@ struct Shaping {
   Words key() const {
     return joined(joined(tile.key(), epilogue.key()),
                   {tiling.side, tiling.taps[0], tiling.taps[1], has_ragged_channels,
-                   static_cast<int64_t>(weights)});
+                   static_cast<int64_t>(weights), may_be_direct});
   }
 };
 
@@ -71,7 +75,10 @@ class Generator {
         products_(builder_.workspace(dtype_)),
         inputs_(builder_.advance(products_, operands_.next())),
         transformed_(builder_.advance(products_, operands_.next())),
-        results_(builder_.scratch(dtype_, int64_t{tiling_.results()} * shape_.width())) {}
+        results_(builder_.scratch(dtype_, int64_t{tiling_.results()} * shape_.width())),
+        is_direct_(shaping.may_be_direct
+                       ? builder_.load(operands_.address(Contraction::kIsDirect, DType::Bool, {}))
+                       : builder_.constant({DType::Bool, 0})) {}
 
   loops::Kernel generate() && {
     for_each_task(
@@ -88,7 +95,8 @@ class Generator {
               multiply(column, chunk, task.end_row - task.first_row);
             });
             for_block([&](Reg patch, const Regs& corner) {
-              transform_output(patch);
+              builder_.branch(
+                  is_direct_, [&] { copy_output(patch); }, [&] { transform_output(patch); });
               finish(corner, column);
             });
           });
@@ -123,12 +131,35 @@ class Generator {
   void transform_input(Reg patch, const Regs& corner) {
     for_each_chunk([&](const Chunk& chunk) {
       const Reg target = builder_.advance(chunk.inputs, patch * patch_stride_);
+      const auto transform = [&] {
+        builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
+          transform_patch(images_, corner, chunk.first + channel, tiling_, shape_.lanes,
+                          shaping_.has_ragged_channels, builder_.advance(target, channel),
+                          point_stride_);
+        });
+      };
+      builder_.branch(
+          is_direct_, [&] { copy_input(corner, chunk, target); }, transform);
+    });
+  }
+
+  void copy_input(const Regs& corner, const Chunk& chunk, Reg target) {
+    builder_.loop(zero_, builder_.index(shaping_.points()), 1, [&](Reg point) {
+      const Regs pixel = {corner[0], corner[1] + point / tiling_.points(1),
+                          corner[2] + point % tiling_.points(1)};
+      const Reg source = images_.pixel(pixel, 0, 0, chunk.first);
       builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
-        transform_patch(images_, corner, chunk.first + channel, tiling_, shape_.lanes,
-                        shaping_.has_ragged_channels, builder_.advance(target, channel),
-                        point_stride_);
+        const Reg mask =
+            shaping_.has_ragged_channels ? tail_mask(chunk.length - channel, shape_.lanes) : Reg();
+        builder_.store(builder_.advance(builder_.advance(target, point * point_stride_), channel),
+                       builder_.reload(builder_.advance(source, channel), shape_.lanes, mask));
       });
     });
+  }
+
+  /// The point that lies where element `number` of a smaller rectangle with rows of `across` does.
+  Reg point_of(Reg number, int across) const {
+    return number / across * tiling_.points(1) + number % across;
   }
 
   /// The lowest address among a channel's taps for the first column.
@@ -150,14 +181,20 @@ class Generator {
         taps.resize(kTaps);
         if (shaping_.weights == Weights::Reversed) std::reverse(taps.begin(), taps.end());
         const Reg target = builder_.advance(transformed_, channel * shape_.width() + shift);
-        winograd::transform_both_axes(
-            tiling_.taps, [&](int y, int x) { return taps[3 * y + x]; },
-            [&](const Regs& line, int axis) {
-              return winograd::to_points(line, Line::Taps, tiling_.points(axis));
-            },
-            [&](int y, int x, Reg point) {
-              store_point(target, weight_point_stride_, tiling_.points(1), y, x, point);
-            });
+        const auto put = [&](int y, int x, Reg point) {
+          store_point(target, weight_point_stride_, tiling_.points(1), y, x, point);
+        };
+        const auto copy = [&] {
+          for (int tap = 0; tap < kTaps; ++tap) put(tap / 3, tap % 3, taps[tap]);
+        };
+        builder_.branch(is_direct_, copy, [&] {
+          winograd::transform_both_axes(
+              tiling_.taps, [&](int y, int x) { return taps[3 * y + x]; },
+              [&](const Regs& line, int axis) {
+                return winograd::to_points(line, Line::Taps, tiling_.points(axis));
+              },
+              put);
+        });
       });
     });
   }
@@ -183,10 +220,20 @@ class Generator {
         is_plain() ? transformed_
                    : builder_.advance(weights_, column * shaping_.points() * channels());
     const Reg row_stride = builder_.index(shaping_.products_per_patch());
-    builder_.loop(zero_, builder_.index(shaping_.points()), 1, [&](Reg point) {
-      const Reg packed = builder_.advance(first_point, point * weight_point_stride_);
-      const Reg inputs = builder_.advance(chunk.inputs, point * point_stride_);
-      if (is_plain()) prefetch_weights(column, chunk, point);
+    // A term is one point, or one tap of one result.
+    const int results = tiling_.results();
+    const Reg terms = where(is_direct_, results * tiling_.taps[0] * tiling_.taps[1],
+                            builder_.index(shaping_.points()));
+    builder_.loop(zero_, terms, 1, [&](Reg term) {
+      const Reg tap = point_of(term / results, tiling_.taps[1]);
+      const Reg result = point_of(term % results, tiling_.results(1));
+      const Reg point = where(is_direct_, result, term);
+      const Reg packed =
+          builder_.advance(first_point, where(is_direct_, tap, term) * weight_point_stride_);
+      const Reg inputs =
+          builder_.advance(chunk.inputs, where(is_direct_, result + tap, term) * point_stride_);
+      const Reg adds = (is_direct_ & (tap > 0)) | (chunk.first > 0);
+      if (is_plain()) prefetch_weights(column, chunk, term);
       builder_.loop(zero_, tiles, 1, [&](Reg tile) {
         Regs left;
         for (int row = 0; row < shape_.rows; ++row) {
@@ -194,12 +241,24 @@ class Generator {
               inputs, minimum(tile * shape_.rows + row, patches - 1) * patch_stride_));
         }
         const Reg sums = builder_.advance(products_of(tile * shape_.rows), point * shape_.width());
-        RegisterTile::State state = tile_.start(
+        const RegisterTile::State state = tile_.start(
             packed, is_plain() ? Lookahead{}
                                : tile_.share_of(builder_.advance(packed, weight_point_stride_),
                                                 chunk.length, tile, tiles));
-        if (is_plain()) tile_.resume(state, sums, row_stride, chunk.first > 0);
-        tile_.save(tile_.multiply(state, left, chunk.length, builder_.index(1)), sums, row_stride);
+        tile_.save(tile_.multiply(state, left, chunk.length, builder_.index(1)), sums, row_stride,
+                   adds);
+      });
+    });
+  }
+
+  void copy_output(Reg patch) {
+    const int width = shape_.width();
+    builder_.loop(zero_, builder_.index(tiling_.results()), 1, [&](Reg result) {
+      const Reg sums =
+          builder_.advance(products_of(patch), point_of(result, tiling_.results(1)) * width);
+      builder_.loop(zero_, builder_.index(width), shape_.lanes, [&](Reg shift) {
+        builder_.store(builder_.advance(results_, result * width + shift),
+                       builder_.reload(builder_.advance(sums, shift), shape_.lanes));
       });
     });
   }
@@ -263,6 +322,7 @@ class Generator {
   Reg inputs_;       // [chunk, point, patch, channel]
   Reg transformed_;  // [point, channel, column]
   Reg results_;
+  Reg is_direct_;
 };
 
 }  // namespace
@@ -289,6 +349,7 @@ Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machi
   Shaping shaping{.tile = tile_for(patches, width, dtype, target), .tiling = tiling};
   TileShape& tile = shaping.tile;
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, width, tile.lanes);
+  shaping.may_be_direct = contraction.operands > Contraction::kIsDirect;
   shaping.has_ragged_channels = channels % tile.lanes != 0;
   if (is_plain) shaping.weights = weight_strides[2] == 1 ? Weights::Plain : Weights::Reversed;
   tile.unroll = channels % 4 == 0 ? 4 : 1;

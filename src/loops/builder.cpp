@@ -199,6 +199,13 @@ void Builder::loop(Reg begin, Reg end, int64_t step, const std::function<void(Re
   });
 }
 
+void Builder::branch(Reg condition, const std::function<void()>& then,
+                     const std::function<void()>& otherwise) {
+  const Reg taken = cast(condition, DType::I64);
+  loop(index(0), taken, 1, [&](Reg) { then(); });
+  loop(taken, index(1), 1, [&](Reg) { otherwise(); });
+}
+
 Kernel Builder::finish() && {
   kernel_.body = std::move(open_[0]);
   return std::move(kernel_);

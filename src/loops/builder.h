@@ -71,6 +71,9 @@ class Builder {
   Regs loop(Reg begin, Reg end, int64_t step, const Regs& initial,
             const std::function<Regs(Reg counter, const Regs& variables)>& body);
   void loop(Reg begin, Reg end, int64_t step, const std::function<void(Reg counter)>& body);
+  /// Runs one of the two, as a bool says.
+  void branch(Reg condition, const std::function<void()>& then,
+              const std::function<void()>& otherwise);
 
   const Instruction& operator[](Reg reg) const { return kernel_.instructions[reg.id]; }
   Kernel finish() &&;

@@ -17,12 +17,18 @@ bool try_lowering(Storages& storages, const Instruction& instruction) {
   };
   if (std::all_of(destinations.begin(), destinations.end(), is_empty))
     return !instruction.op->may_fail;
+  auto& nodes = storages.graph().nodes;
+  const int first_node = count(nodes);
   Results results;
   try {
     Call call(storages, instruction);
     results = instruction.op->lowering(call);
   } catch (const NotLowered&) {
     return false;
+  }
+  for (int id = first_node; instruction.convolves_directly && id < count(nodes); ++id) {
+    if (nodes[id].op == Op::Convolution || nodes[id].op == Op::Correlation)
+      nodes[id].immediate = kDirect;
   }
   if (results.size() < destinations.size())
     fail("the lowering of ", instruction.op->name, " gives too few results");

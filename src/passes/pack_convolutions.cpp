@@ -104,7 +104,8 @@ Value convolution(const Packer& packer, const Node& node, Value x, Value weight)
   const int outer = count(positions) + 1;
   if (const auto result = packer.is_invariant ? with_scaled_weights(node, x, weight) : std::nullopt)
     return *result;
-  if (!is_depthwise(weight.shape(), x.size(1)))
+  // The zeros between joined groups would carry a NaN from one to the next.
+  if (!is_depthwise(weight.shape(), x.size(1)) && node.immediate != kDirect)
     weight = with_groups_joined(weight, x.size(1) / weight.size(1), packer.target);
   const Extent groups = x.size(1) / weight.size(1);
   const bool is_planar = stays_planar(x, node, weight.shape());

@@ -1,6 +1,11 @@
 // Convolutions with a small window, by Winograd's method, whose kernel knows only images and a
-// stride of 1. In one dimension an image is a single row. In three each slice is an image, with the
-// window's slices side by side as channels. A stride's phases become channels too.
+// stride of 1. In three dimensions each slice is an image, with the window's slices side by side as
+// channels. A stride's phases become channels too.
+//
+// The method mixes a patch's inputs, so a result that should be exactly zero, or independent of its
+// neighbours, gets their rounding errors. It is kept from the convolutions whose users rely on
+// that: of sequences, which are often causal; with masked taps; and with weights of one sign, which
+// count or blur.
 
 #include <algorithm>
 #include <bit>
@@ -12,11 +17,15 @@
 namespace wick::packing {
 namespace {
 
+// Of the outputs and of the channels. Trained or random weights show what they are in far fewer,
+// and a sample that shows nothing only costs speed.
+constexpr int64_t kMostSampled = 16;
+
 /// The last two spatial extents of [n or out, channels, space...]
-Shape plane_of(const Shape& shape) { return part(joined({1}, part(shape, 2)), -2); }
+Shape plane_of(const Shape& shape) { return part(shape, -2); }
 
 /// The stride along the last two spatial axes.
-Shape steps_of(const Node& node) { return part(joined({1}, node.attribute("stride")), -2); }
+Shape steps_of(const Node& node) { return part(node.attribute("stride"), -2); }
 
 /// The window that is left of a weight's when the phases have become channels.
 Shape window_of(const Node& node, const Shape& weight) {
@@ -28,14 +37,16 @@ Shape window_of(const Node& node, const Shape& weight) {
 std::optional<kernels::SmallConvolution> as_small(const Node& node, Extent inputs,
                                                   const Shape& weight, const Shape& result) {
   // Its rounding errors are too large for f64's users.
-  if (node.dtype != DType::F32 || weight[1] != inputs ||
-      part(joined({1}, node.attribute("dilation")), -2) != Shape{1, 1}) {
+  if (node.dtype != DType::F32 || node.immediate == kDirect || count(weight) < 4 ||
+      weight[1] != inputs || part(node.attribute("dilation"), -2) != Shape{1, 1}) {
     return std::nullopt;
   }
   const Shape window = window_of(node, weight);
   for (const int axis : {0, 1}) {
     if (window[axis] >= kMostWinogradPoints || steps_of(node)[axis] > plane_of(weight)[axis])
       return std::nullopt;
+    // It is a sequence, with an axis to spare.
+    if (plane_of(weight)[axis] == 1 && plane_of(result)[axis] == 1) return std::nullopt;
   }
   const Words plane = hints_of(plane_of(result));
   const int64_t phases = numel(steps_of(node)).hint();
@@ -55,7 +66,7 @@ std::optional<kernels::SmallConvolution> as_small(const Node& node, Extent input
 /// the same number of taps, and `spare` more along each strided axis.
 Value with_whole_phases(const Node& node, Value x, const Shape& weight, int spare) {
   Shape zeros;
-  for (int axis = std::max(4 - x.rank(), 0); axis < 2; ++axis) {
+  for (const int axis : {0, 1}) {
     const Extent step = steps_of(node)[axis];
     zeros.push_back(
         step == 1 ? 0 : window_of(node, weight)[axis] * step - plane_of(weight)[axis] + spare);
@@ -78,7 +89,6 @@ Value with_phases_as_channels(Value x, const Shape& plane, const Shape& steps) {
 
 /// [images, rows, columns, channels], with no more rows and columns than the result needs.
 Value as_images(const Node& node, Value x, const Shape& weight, const Shape& result) {
-  if (x.rank() == 3) x = unsqueeze(x, 1);
   if (x.rank() == 5) {
     x = windows(x, 1, {result[2]}, {weight[2]}, {node.attribute("stride")[0]},
                 {node.attribute("dilation")[0]});
@@ -109,8 +119,26 @@ bool has_adjacent_taps(Value taps) {
   return source_of(taps).node().op == Op::Input && (step == 1 || step == -1);
 }
 
+/// A scalar that is true unless a sample of the weight has both signs, and something at every tap.
+Value needs_direct_sum(Value weight) {
+  for (const int axis : {0, 1}) {
+    const Extent length = smaller(weight.size(axis), kMostSampled);
+    // An odd step does not fall in with a pattern of pairs or fours.
+    const Extent step = ((weight.size(axis) / length - 1) / 2) * 2 + 1;
+    weight = slice(weight, axis, 0, length, step);
+  }
+  const Value highest = reduce(Arith::Max, weight, {0, 1});
+  const Value lowest = reduce(Arith::Min, weight, {0, 1});
+  const auto at_some_tap = [](Value condition) {
+    return reshape(reduce(Arith::Max, condition, all_axes(condition.rank())), {});
+  };
+  return ~(at_some_tap(highest > 0) & at_some_tap(lowest < 0)) |
+         at_some_tap(equal(highest, 0) & equal(lowest, 0));
+}
+
 /// [panels, points, c, width]
-Value transformed(const Packer& packer, Value weight, const WinogradTiling& tiling) {
+Value transformed(const Packer& packer, Value weight, const WinogradTiling& tiling,
+                  Value is_direct) {
   const Extent width = kernels::panel_width(weight.size(0).hint(), weight.dtype(), packer.target);
   // Packing keeps the order of the channels and taps, and so is one plain transpose.
   const Value packed = copy(cut_into_panels(move_axis(weight, 0, -1), 0, width));
@@ -119,9 +147,10 @@ Value transformed(const Packer& packer, Value weight, const WinogradTiling& tili
     Values taps;
     for (int tap = 0; tap < tiling.taps[axis]; ++tap)
       taps.push_back(slice(points, 1 + axis, tap, 1));
-    points = concat(
-        kernels::winograd::to_points(taps, kernels::winograd::Line::Taps, tiling.points(axis)),
-        1 + axis);
+    Values line =
+        kernels::winograd::to_points(taps, kernels::winograd::Line::Taps, tiling.points(axis));
+    for (int tap = 0; tap < count(taps); ++tap) line[tap] = where(is_direct, taps[tap], line[tap]);
+    points = concat(line, 1 + axis);
   }
   return reshape(packer.stored(points), {packed.size(0), tiling.points(), weight.size(1), width});
 }
@@ -139,6 +168,7 @@ std::optional<Value> winograd_convolution(const Packer& packer, const Node& node
   const auto [side, in_kernel] =
       kernels::choose_winograd(*layer, packer.is_invariant, may_be_plain, packer.target);
   if (side == 0) return std::nullopt;
+  const Value is_direct = needs_direct_sum(weight);
   // Phases that filled the images would simplify views, and so tie the program to even sizes.
   x = with_whole_phases(node, x, weight.shape(), 1);
   // With the planes' rows in turn, that copy is a plain transpose.
@@ -150,7 +180,8 @@ std::optional<Value> winograd_convolution(const Packer& packer, const Node& node
        .dtype = x.dtype(),
        .shape = joined(joined({x.size(0)}, plane_of(shape)), {shape[1]}),
        .immediate = side},
-      {x, in_kernel ? as_taps(weight) : transformed(packer, weight, layer->tiling(side))});
+      {x, in_kernel ? as_taps(weight) : transformed(packer, weight, layer->tiling(side), is_direct),
+       packer.stored(is_direct)});
   return move_axis(reshape(result, joined(joined({shape[0]}, part(shape, 2)), {shape[1]})), -1, 1);
 }
 

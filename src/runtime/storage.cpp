@@ -6,8 +6,10 @@
 namespace wick {
 namespace {
 
-// A weight is packed once for each way that it is used, which is seldom more than two.
-constexpr size_t kMostDerived = 8;
+// A weight is packed once for each way that it is used, which is seldom more than two. The gradient
+// of a strided convolution has a way for each phase, and Winograd's method keeps two things for
+// each.
+constexpr size_t kMostDerived = 16;
 
 std::atomic<int64_t> last_version = 0;
 std::atomic<int64_t> all_pinned_bytes = 0;

@@ -91,10 +91,12 @@ void flush() {
 
 void change_options(bool for_thread, const std::optional<std::string>& numerics,
                     const std::optional<std::string>& compile,
-                    const std::optional<std::vector<std::string>>& decompose) {
+                    const std::optional<std::vector<std::string>>& decompose,
+                    const std::optional<std::string>& convolution) {
   OptionChanges changes{.decompose = decompose};
   if (numerics) changes.numerics = parse_numerics(*numerics);
   if (compile) changes.compile = parse_compile_mode(*compile);
+  if (convolution) changes.convolution = parse_convolution_mode(*convolution);
   for_thread ? push_thread_options(std::move(changes)) : set_process_options(changes);
 }
 

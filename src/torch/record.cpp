@@ -82,7 +82,8 @@ class Recording {
           recorder.slot_of(core_storage(result.storage()), *held_dtype_of(result.scalar_type())));
     }
     recorder.trace().begin(op_.traced[prediction_.may_fail], may_lower, prediction_.common_type,
-                           count(arguments_), count(results));
+                           count(arguments_), count(results),
+                           options.convolution == ConvolutionMode::Direct);
     Encoder encoder(recorder.trace(), slots.data());
     encoder.arguments(op_, arguments_);
     for (const Tensor& result : results) encoder.result(result);

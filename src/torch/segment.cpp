@@ -78,6 +78,7 @@ class Segment final : public torch::CustomClassHolder {
   const Words& key_of(const Inputs& inputs) {
     const Options& options = current_options();
     key_.assign({static_cast<int64_t>(options.numerics), options.compile == CompileMode::Never,
+                 static_cast<int64_t>(options.convolution),
                  static_cast<int64_t>(c10::get_default_dtype_as_scalartype()),
                  torch_host().settings(), torch_host().threads(), count(options.decompose)});
     for (const std::string& name : options.decompose) append_list(key_, name);
@@ -99,12 +100,14 @@ class Segment final : public torch::CustomClassHolder {
 };
 
 void make_segment(const c10::OperatorHandle&, Stack* stack) {
-  const Values arguments = torch::jit::last(*stack, 5);
+  const Values arguments = torch::jit::last(*stack, 6);
   InputRules rules{arguments[0].toBoolList().vec(), arguments[1].toBool()};
   OptionChanges changes{.decompose = arguments[4].to<std::optional<std::vector<std::string>>>()};
   if (arguments[2].isString()) changes.numerics = parse_numerics(arguments[2].toStringView());
   if (arguments[3].isString()) changes.compile = parse_compile_mode(arguments[3].toStringView());
-  torch::jit::drop(*stack, 5);
+  if (arguments[5].isString())
+    changes.convolution = parse_convolution_mode(arguments[5].toStringView());
+  torch::jit::drop(*stack, 6);
   stack->push_back(
       IValue::make_capsule(c10::make_intrusive<Segment>(std::move(rules), std::move(changes))));
 }
@@ -161,7 +164,7 @@ void define(torch::Library& api, const std::string& name, const char* signature)
 TORCH_LIBRARY_FRAGMENT(wick, api) {
   define<make_segment>(api, "make_segment",
                        "(bool[] is_frozen, bool sees_offsets, str? numerics, str? compile, "
-                       "str[]? decompose) -> Capsule");
+                       "str[]? decompose, str? convolution) -> Capsule");
   define<run_segment>(api, "run_segment", "(Capsule segment, Any[] inputs) -> Any[]?");
   define<begin_capture>(api, "begin_capture", "(Capsule segment, Any[] inputs) -> Any[]?");
   define<end_capture>(api, "end_capture", "(Capsule segment, Any[]? outputs) -> ()");

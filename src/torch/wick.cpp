@@ -35,7 +35,9 @@ void synchronize() {
 void set_option(const std::string& key, const std::string& value) {
   if (key == "numerics") return set_process_options({.numerics = parse_numerics(value)});
   if (key == "compile") return set_process_options({.compile = parse_compile_mode(value)});
-  fail("unknown option '", key, "'; the options are numerics, compile");
+  if (key == "convolution")
+    return set_process_options({.convolution = parse_convolution_mode(value)});
+  fail("unknown option '", key, "'; the options are numerics, compile, convolution");
 }
 
 Counters counters() {

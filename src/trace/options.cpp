@@ -23,6 +23,7 @@ Enum parse(std::string_view name, const char* what,
 void apply(const OptionChanges& changes, Options& options) {
   if (changes.numerics) options.numerics = *changes.numerics;
   if (changes.compile) options.compile = *changes.compile;
+  if (changes.convolution) options.convolution = *changes.convolution;
   if (changes.decompose) options.decompose = *changes.decompose;
 }
 
@@ -37,6 +38,8 @@ struct ProcessOptions {
       options.numerics = parse_numerics(name);
     if (const auto name = environment("WICK_COMPILE"); !name.empty())
       options.compile = parse_compile_mode(name);
+    if (const auto name = environment("WICK_CONVOLUTION"); !name.empty())
+      options.convolution = parse_convolution_mode(name);
   }
 
   std::mutex mutex;
@@ -65,6 +68,10 @@ Numerics parse_numerics(std::string_view name) {
 
 CompileMode parse_compile_mode(std::string_view name) {
   return parse<CompileMode, 3>(name, "compile (WICK_COMPILE)", {"auto", "always", "never"});
+}
+
+ConvolutionMode parse_convolution_mode(std::string_view name) {
+  return parse<ConvolutionMode, 2>(name, "convolution (WICK_CONVOLUTION)", {"auto", "direct"});
 }
 
 bool Options::decomposes(std::string_view qualified_name) const {

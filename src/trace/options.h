@@ -10,14 +10,17 @@ namespace wick {
 
 enum class Numerics : uint8_t { Fast, Exact };
 enum class CompileMode : uint8_t { Auto, Always, Never };
+enum class ConvolutionMode : uint8_t { Auto, Direct };
 
 /// These throw an Error that lists the valid names.
 Numerics parse_numerics(std::string_view name);
 CompileMode parse_compile_mode(std::string_view name);
+ConvolutionMode parse_convolution_mode(std::string_view name);
 
 struct Options {
   Numerics numerics = Numerics::Fast;
   CompileMode compile = CompileMode::Auto;
+  ConvolutionMode convolution = ConvolutionMode::Auto;
   /// Operators to generate even in exact numerics, as `name` or `name.overload`.
   std::vector<std::string> decompose;
 
@@ -27,6 +30,7 @@ struct Options {
 struct OptionChanges {
   std::optional<Numerics> numerics;
   std::optional<CompileMode> compile;
+  std::optional<ConvolutionMode> convolution;
   std::optional<std::vector<std::string>> decompose;
 };
 

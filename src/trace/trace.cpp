@@ -13,6 +13,10 @@ struct Header {
   int32_t large = 0;
 };
 
+// The flags of an instruction.
+constexpr uint8_t kMayLower = 1;
+constexpr uint8_t kConvolvesDirectly = 2;
+
 int64_t word(Header header) { return std::bit_cast<int64_t>(header); }
 
 void collect_tensors(const std::vector<Argument>& arguments,
@@ -49,7 +53,11 @@ class Trace::Decoder {
   Instruction instruction() {
     const auto* op = std::bit_cast<const Operator*>(next());
     const auto counts = std::bit_cast<Header>(next());
-    return {op, counts.flag != 0, static_cast<DType>(next()), arguments(counts.small),
+    return {op,
+            (counts.flag & kMayLower) != 0,
+            (counts.flag & kConvolvesDirectly) != 0,
+            static_cast<DType>(next()),
+            arguments(counts.small),
             arguments(counts.large)};
   }
 
@@ -128,12 +136,13 @@ int Trace::add_slot(std::shared_ptr<Storage> storage, DType dtype) {
   return count(slots_) - 1;
 }
 
-void Trace::begin(const Operator& op, bool may_lower, DType common_type, int arguments,
-                  int results) {
+void Trace::begin(const Operator& op, bool may_lower, DType common_type, int arguments, int results,
+                  bool convolves_directly) {
+  const uint8_t flags = (may_lower ? kMayLower : 0) | (convolves_directly ? kConvolvesDirectly : 0);
   may_fail_ |= op.may_fail;
   starts_.push_back({count(structure_), count(extents_), count(parameters_)});
   structure_.push_back(std::bit_cast<int64_t>(&op));
-  structure_.push_back(word({Kind::None, may_lower, static_cast<uint16_t>(arguments), results}));
+  structure_.push_back(word({Kind::None, flags, static_cast<uint16_t>(arguments), results}));
   structure_.push_back(static_cast<int64_t>(common_type));
 }
 

@@ -65,6 +65,8 @@ struct Instruction {
   const Operator* op = nullptr;
   /// Whether the options at the call allowed generated code.
   bool may_lower = false;
+  /// Whether they asked that each result of a convolution depend on its own window alone.
+  bool convolves_directly = false;
   /// What the operands are promoted to.
   DType common_type = DType::F32;
   std::vector<Argument> arguments;
@@ -111,7 +113,8 @@ class Trace {
   // Writing. Slots are added between instructions. `begin` is followed by one call for each
   // argument and result, and `list` by one for each item.
   int add_slot(std::shared_ptr<Storage> storage, DType dtype);
-  void begin(const Operator& op, bool may_lower, DType common_type, int arguments, int results);
+  void begin(const Operator& op, bool may_lower, DType common_type, int arguments, int results,
+             bool convolves_directly = false);
   void tensor(int slot, std::span<const int64_t> shape, std::span<const int64_t> strides,
               int64_t offset, bool is_written);
   void scalar(Literal value, Argument::Form form, bool is_structural);

@@ -155,7 +155,9 @@ Program Program::replayed(const Words& replay) const {
   return result;
 }
 
-Schedule Program::schedule() const { return make_schedule(optimize(graph, host_target())); }
+Schedule Program::schedule(const Target& target) const {
+  return make_schedule(optimize(graph, target));
+}
 
 Trace Program::make_trace() const {
   Trace trace;
@@ -230,8 +232,8 @@ testing::AssertionResult Program::matches_on_every_target(double tolerance) cons
   TestHost host(3);
   for (const std::string_view isa : {"avx512", "avx2", "neon"}) {
     const Target target = target_named(isa);
-    const Schedule schedule = make_schedule(optimize(graph, target));
-    const Plan plan = *Planner(schedule).plan({}, {target, 64}, host);
+    const Schedule steps = schedule(target);
+    const Plan plan = *Planner(steps).plan({}, {target, 64}, host);
     if (auto result = run_gives(plan, make_trace(), host, expected, tolerance); !result)
       return result << "for " << isa;
   }

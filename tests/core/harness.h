@@ -41,7 +41,7 @@ class Program {
   /// The program at the extents of a replay. Inputs repeat to fill their storages.
   Program replayed(const Words& replay) const;
 
-  Schedule schedule() const;
+  Schedule schedule(const Target& target = host_target()) const;
   /// Runs on 1, 2 and 5 threads. Floats may differ by `tolerance` * (1 + the expected magnitude).
   testing::AssertionResult matches_reference(double tolerance = 0) const;
   /// With the plans of each instruction set, whose vectors LLVM splits or joins for this host, cut
@@ -77,6 +77,8 @@ class Program {
   Elements parameters_;
   std::mt19937 random_;
 };
+
+inline constexpr std::array<std::string_view, 4> kEveryIsa = {"sse2", "avx2", "avx512", "neon"};
 
 /// Reverses the order along an axis, as a view.
 Value flip(Value x, int axis);

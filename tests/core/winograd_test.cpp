@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "harness.h"
 #include "kernels/tiles.h"
 #include "passes/passes.h"
@@ -54,22 +56,47 @@ INSTANTIATE_TEST_SUITE_P(Windows, Winograd,
                          testing::Values(Case{"FiveByFive", {2, 45, 15, 17}, 70, 2, {5, 5}},
                                          Case{"ThreeBySeven", {1, 64, 16, 21}, 48, 2, {3, 7}},
                                          Case{"Row", {2, 150, 9, 21}, 140, 2, {1, 7}},
+                                         Case{"ShortRow", {1, 100, 2, 103}, 96, 6, {1, 3}},
                                          Case{"Column", {1, 96, 25, 9}, 96, 4, {5, 1}},
                                          Case{"EvenTaps", {1, 64, 14, 14}, 64, 3, {4, 4}},
-                                         Case{"Sequence", {2, 100, 203}, 96, 6},
                                          Case{"Volume", {1, 16, 3, 12, 13}, 48, 2, {2, 5, 5}}),
                          kName);
 
 INSTANTIATE_TEST_SUITE_P(Strides, Winograd,
                          testing::Values(Case{"Planes", {2, 4, 38, 45}, 128, 2, {11, 11}, {4, 4}},
-                                         Case{"FiveByFive", {2, 20, 25, 26}, 48, 4, {5, 5}, {2, 2}},
-                                         Case{"Sequence", {1, 48, 403}, 96, 6, {6}, {2}}),
+                                         Case{
+                                             "FiveByFive", {2, 20, 25, 26}, 48, 4, {5, 5}, {2, 2}}),
                          kName);
 
 TEST_P(Winograd, AgreesWithTheDirectSum) {
   convolve_with(input(weight_shape()) * 0.5);
   EXPECT_EQ(chosen(Op::Winograd).immediate, GetParam().tile);
   EXPECT_TRUE(matches_on_every_target(1e-5));
+}
+
+// The sums are of small multiples of 2⁻⁸, so only the direct way gives them exactly.
+TEST_P(Winograd, SumsDirectlyWithWeightsOfOneSign) {
+  convolve_with(input(weight_shape(), DType::F32, 0, 3));
+  EXPECT_EQ(chosen(Op::Winograd).immediate, GetParam().tile);
+  EXPECT_TRUE(matches_reference());
+}
+
+TEST(WinogradIsNotUsed, ForSequencesOrIfTheConvolutionIsDirect) {
+  const auto uses_it = [](const Shape& input, const Shape& window, int64_t immediate = 0) {
+    Program program;
+    const Shape ones(window.size(), 1);
+    const Value y = convolve(program.input(joined({1, 64}, input)),
+                             program.input(joined({64, 64}, window)), ones, ones);
+    program.graph.nodes[y.id()].immediate = immediate;
+    program.output(y);
+    return std::ranges::count(pack_contractions(program.graph, target_named("avx2")).nodes,
+                              Op::Winograd, &Node::op) > 0;
+  };
+  EXPECT_TRUE(uses_it({2, 400}, {1, 5}));
+  EXPECT_FALSE(uses_it({2, 400}, {1, 5}, kDirect));
+  EXPECT_FALSE(uses_it({800}, {5}));
+  EXPECT_FALSE(uses_it({1, 800}, {1, 5}));
+  EXPECT_FALSE(uses_it({800, 1}, {5, 1}));
 }
 
 INSTANTIATE_TEST_SUITE_P(Tiles, WinogradOnPlainWeights,
@@ -88,6 +115,18 @@ TEST_P(WinogradOnPlainWeights, EvenTransposedAndReversed) {
   for (const Buffer& buffer : schedule().buffers)
     EXPECT_LE(buffer.elements.hint(), numel(shape).hint());
   EXPECT_TRUE(matches_on_every_target(1e-5));
+}
+
+TEST_P(WinogradOnPlainWeights, SumsDirectlyIfATapIsZeroThroughout) {
+  const Value weight = input(weight_shape());
+  convolve_with(weight);
+  overwrite(weight, -weight);
+  const Trace trace = make_trace();
+  auto* taps = static_cast<float*>(trace.slots()[0].storage->memory().get());
+  for (int64_t at = 5; at < weight.numel().hint(); at += 9) taps[at] = 0;
+  TestHost host(2);
+  const Schedule steps = schedule();
+  EXPECT_TRUE(run_matches(*Planner(steps).plan({}, {host_target(), 2}, host), trace, host));
 }
 
 TEST(WinogradWeights, LargeOnesAreNotKeptTransformed) {
