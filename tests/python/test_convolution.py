@@ -3,6 +3,7 @@ import random
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import torch_wick
@@ -104,6 +105,78 @@ def test_other_windows_that_suit_winograd(inputs, window, stride):
     weight = torch.randn(130, inputs, *window, requires_grad=True)
     ones, padding = [1] * space, [taps // 2 for taps in window]
     check(convolution, x, weight, None, [stride] * space, padding, ones, False, [0] * space, 1)
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize(
+    ("sizes", "window", "stride", "padding", "dilation", "groups"),
+    [
+        # Many phases.
+        ([70, 45], [16, 16], [16, 16], [0, 0], [1, 1], 1),
+        ([30, 27], [7, 9], [4, 4], [2, 6], [1, 1], 2),
+        ([30, 27], [8, 8], [4, 4], [2, 2], [1, 1], 4),
+        ([90], [25], [12], [30], [1], 1),
+        ([9, 8, 10], [3, 4, 3], [3, 3, 2], [1, 1, 0], [1, 1, 1], 1),
+        ([40, 37], [3, 1], [8, 5], [1, 0], [1, 1], 1),
+        ([40, 37], [5, 3], [4, 6], [3, 1], [3, 2], 2),
+        # Mostly padding.
+        ([6, 5], [3, 3], [1, 1], [20, 20], [20, 20], 1),
+        ([6, 5], [3, 3], [1, 2], [19, 9], [1, 1], 2),
+        ([6, 5], [3, 4], [30, 9], [60, 40], [30, 11], 1),
+        ([6, 5], [2, 3], [1, 1], [20, 1], [40, 1], 4),
+        ([2, 1], [7, 3], [1, 2], [3, 1], [1, 1], 1),
+        ([3, 4], [9, 8], [4, 5], [11, 4], [1, 1], 1),
+        ([3, 4], [1, 2], [7, 9], [5, 13], [1, 1], 1),
+    ],
+    ids=str,
+)
+def test_long_strides_and_wide_padding(
+    sizes, window, stride, padding, dilation, groups, transposed
+):
+    space = len(sizes)
+    wide = torch.randn(2, 4, *sizes)
+    weight = torch.randn(12, 4 // groups, *window, requires_grad=True)
+    geometry = stride, padding, dilation
+    narrow = torch.convolution(wide, weight, None, *geometry, False, [0] * space, groups).detach()
+    extra = [
+        (n + 2 * p - d * (k - 1) - 1) % s
+        for n, k, s, p, d in zip(sizes, window, *geometry, strict=True)
+    ]
+    x, bias = (narrow, torch.randn(4)) if transposed else (wide, torch.randn(12))
+    output_padding = extra if transposed else [0] * space
+    check(
+        convolution, x.requires_grad_(), weight, bias, *geometry, transposed, output_padding, groups
+    )
+
+
+@pytest.mark.parametrize("window", [3, 128])
+def test_a_long_stride_makes_few_kernels(window):
+    x = torch.randn(1, 2, 300, 260, requires_grad=True)
+    weight = torch.randn(4, 2, window, window)
+    check(convolution, x, weight, None, [128, 128], [0, 0], [1, 1], False, [0, 0], 1)
+    assert torch_wick.metrics()["kernel_launches"] < 20
+
+
+FAR = {"padding": 2000, "dilation": 2000}
+SKIPS_PADDING = {
+    "convolution": lambda x, w: F.conv2d(x, w, **FAR),
+    "strided": lambda x, w: F.conv2d(x, w, stride=1000, padding=2000, dilation=1000),
+    "transposed": lambda x, w: F.conv_transpose2d(x, w, **FAR),
+    "unfold": lambda x, w: F.unfold(x * w.sum(), 3, **FAR),
+    "max pool": lambda x, w: F.max_pool2d(x * w.sum(), 4001, 1, 2000),
+    "average pool": lambda x, w: F.avg_pool2d(x * w.sum(), 4001, 1000, 2000, divisor_override=1),
+}
+
+
+@pytest.mark.parametrize("name", SKIPS_PADDING)
+def test_padding_that_is_skipped_takes_no_memory(name):
+    x = torch.randn(1, 4, 16, 16, requires_grad=True)
+    weight = torch.randn(4, 4, 3, 3, requires_grad=True)
+    torch.accelerator.empty_cache()
+    torch.accelerator.reset_peak_memory_stats()
+    before = torch.accelerator.memory_allocated()
+    check(with_gradients(SKIPS_PADDING[name]), x, weight)
+    assert torch.accelerator.max_memory_allocated() - before < 8 << 20
 
 
 @pytest.mark.usefixtures("always")

@@ -3,7 +3,7 @@
 
 #include "aten/convolution.h"
 
-#include <numeric>
+#include "lower/aten/wide_map.h"
 
 namespace wick {
 namespace {
@@ -26,137 +26,96 @@ struct Geometry {
   Shape stride, padding, dilation;
 };
 
-Value zero_padded(Value x, const Shape& before, const Shape& after) {
-  return pad(x, before, after, number_like(x, 0));
-}
+/// The part of a convolution that does not only meet padding.
+class LivePart {
+ public:
+  /// The shapes are those of the three tensors.
+  LivePart(const Shape& wide, const Shape& weight, const Shape& narrow, const Geometry& geometry)
+      : window_(part(weight, 2)), positions_(part(narrow, 2)) {
+    for (int i = 0; i < geometry.space; ++i) {
+      const Slide slide{wide[2 + i],        positions_[i],        window_[i],
+                        geometry.stride[i], geometry.dilation[i], geometry.padding[i]};
+      is_trimmed_.push_back(slide.is_mostly_padding());
+      slides_.push_back(is_trimmed_[i] ? slide.trimmed() : slide);
+    }
+  }
 
-/// From [groups * a, b, ...] to [groups * b, a, ...].
-Value swap_within_groups(Value x, Extent groups) {
-  const Shape rest = part(x.shape(), 2);
-  const Value grouped = reshape(x, joined({groups, x.size(0) / groups, x.size(1)}, rest));
-  return reshape(transpose(grouped, 1, 2), joined({groups * x.size(1), x.size(0) / groups}, rest));
-}
+  const Slides& slides() const { return slides_; }
+  Shape each(Extent Slide::*field) const { return wick::each(slides_, field); }
+
+  /// The wide map with its padding. From here on, the slides are those over that.
+  Value lay_out(Value wide) {
+    Shape after;
+    for (int i = 0; i < count(slides_); ++i) {
+      Slide& slide = slides_[i];
+      if (is_trimmed_[i] && slide.is_sparse()) {
+        wide = slide.gather(wide, 2 + i);
+        slide = slide.gathered();
+      }
+      // The given amount, unlike the one that is reached, is the same for odd and even sizes.
+      after.push_back(is_trimmed_[i] ? slide.after() : slide.before);
+    }
+    return zero_padded(wide, each(&Slide::before), after);
+  }
+
+  Value of_weight(Value weight) const { return cut(weight, &Slide::first_tap, &Slide::taps); }
+  Value of_narrow(Value narrow) const {
+    return cut(narrow, &Slide::first_position, &Slide::positions);
+  }
+  Value whole_weight(Value live) const { return fill_up(live, &Slide::first_tap, window_); }
+  Value whole_narrow(Value live) const { return fill_up(live, &Slide::first_position, positions_); }
+
+ private:
+  static Value zero_padded(Value x, const Shape& before, const Shape& after) {
+    return pad(x, before, after, number_like(x, 0));
+  }
+
+  Value cut(Value x, Extent Slide::*first, Extent Slide::*length) const {
+    for (int i = 0; i < count(slides_); ++i) {
+      if (is_trimmed_[i]) x = slice(x, 2 + i, slides_[i].*first, slides_[i].*length);
+    }
+    return x;
+  }
+
+  Value fill_up(Value x, Extent Slide::*first, Shape lengths) const {
+    for (int i = 0; i < count(slides_); ++i)
+      lengths[i] = is_trimmed_[i] ? lengths[i] - slides_[i].*first - x.size(2 + i) : 0;
+    return zero_padded(x, each(first), lengths);
+  }
+
+  Shape window_, positions_;
+  Slides slides_;
+  std::vector<bool> is_trimmed_;
+};
 
 Value narrow_map(Value wide, Value weight, const Geometry& geometry) {
   require(wide.size(1) == weight.size(1) * geometry.groups);
-  return convolve(zero_padded(wide, geometry.padding, geometry.padding), weight, geometry.stride,
-                  geometry.dilation);
+  Shape narrow = {wide.size(0), weight.size(0)};
+  for (int i = 0; i < geometry.space; ++i) {
+    const Extent room = wide.size(2 + i) + geometry.padding[i] + geometry.padding[i] -
+                        geometry.dilation[i] * (weight.size(2 + i) - 1) - 1;
+    require(room >= 0);
+    narrow.push_back(room / geometry.stride[i] + 1);
+  }
+  LivePart live(wide.shape(), weight.shape(), narrow, geometry);
+  wide = live.lay_out(wide);
+  return live.whole_narrow(convolve(wide, live.of_weight(weight), live.each(&Slide::stride),
+                                    live.each(&Slide::dilation)));
 }
-
-/// Along one axis: the taps that reach the wide map at one remainder modulo the stride.
-struct Phase {
-  Extent first_tap, taps, tap_step;
-  Extent dilation;
-  Extent before, after;  // The narrow map's padding.
-};
-
-/// By remainder, for `length` positions each. No tap reaches some.
-using Phases = std::vector<std::optional<Phase>>;
-
-Phases phases_along(int axis, Extent narrow, Extent window, Extent length,
-                    const Geometry& geometry) {
-  const int64_t stride = geometry.stride[axis].fixed();
-  const int64_t dilation = geometry.dilation[axis].fixed();
-  const int64_t common = std::gcd(stride, dilation);
-  Phases phases(stride);
-  Extent after = -narrow;
-  for (int64_t tap = 0; tap < std::min(window.fixed(), stride / common); ++tap) {
-    const int64_t origin = tap * dilation - geometry.padding[axis].fixed();
-    const int64_t remainder = (origin % stride + stride) % stride;
-    const int64_t skipped = (remainder - origin) / stride;
-    const Extent taps = ceil_div(window - tap, Extent(stride / common));
-    phases[remainder] = {tap, taps, stride / common, dilation / common,
-                         (taps - 1) * (dilation / common) - skipped};
-    after = std::max(after, skipped + length - narrow);
-  }
-  // With the same padding after them, more phases share one padded map.
-  for (std::optional<Phase>& phase : phases) {
-    if (phase) phase->after = after;
-  }
-  return phases;
-}
-
-/// Each phase is a convolution of stride 1, so no work is spent on the zeros between strides.
-class WideMap {
- public:
-  WideMap(Value narrow, Value weight, const Shape& extents, const Geometry& geometry)
-      : narrow_(narrow), weight_(weight), extents_(extents), geometry_(geometry) {
-    require(narrow.size(1) == weight.size(0));
-    for (int i = 0; i < geometry.space; ++i) {
-      lengths_.push_back(ceil_div(extents[i], geometry.stride[i]));
-      phases_.push_back(
-          phases_along(i, narrow.size(2 + i), weight.size(2 + i), lengths_[i], geometry));
-    }
-  }
-
-  Value value() const {
-    if (numel(geometry_.stride) == 1) {
-      std::vector<Phase> only;
-      for (const Phases& phases : phases_) only.push_back(*phases[0]);
-      return convolution_of(only);
-    }
-    Shape rounded = {narrow_.size(0)};
-    for (int i = 0; i < geometry_.space; ++i) rounded.push_back(lengths_[i] * geometry_.stride[i]);
-    Value wide = reshape(interleaved({}), joined(rounded, {channels()}));
-    for (int i = 0; i < geometry_.space; ++i) wide = slice(wide, 1 + i, 0, extents_[i]);
-    return move_axis(wide, -1, 1);
-  }
-
- private:
-  Extent channels() const { return weight_.size(1) * geometry_.groups; }
-
-  /// [n, (position, remainder)..., channel], for one remainder along each of the first axes.
-  Shape shape_within(int fixed_axes) const {
-    Shape shape = {narrow_.size(0)};
-    for (int i = 0; i < geometry_.space; ++i)
-      shape.insert(shape.end(), {lengths_[i], i < fixed_axes ? 1 : geometry_.stride[i]});
-    return joined(shape, {channels()});
-  }
-
-  Value interleaved(const std::vector<Phase>& chosen) const {
-    const int axis = count(chosen);
-    if (axis == geometry_.space)
-      return reshape(move_axis(convolution_of(chosen), 1, -1), shape_within(axis));
-    Values pieces;
-    for (const std::optional<Phase>& phase : phases_[axis]) {
-      pieces.push_back(phase ? interleaved(joined(chosen, {*phase}))
-                             : zeros(narrow_.graph(), shape_within(axis + 1), narrow_.dtype()));
-    }
-    return concat(pieces, 2 + 2 * axis);
-  }
-
-  Value convolution_of(const std::vector<Phase>& phases) const {
-    Value taps = weight_;
-    Shape before, after, dilation;
-    for (const Phase& phase : phases) {
-      const int axis = 2 + count(before);
-      taps = reversed(slice(taps, axis, phase.first_tap, phase.taps, phase.tap_step), {axis});
-      before.push_back(phase.before);
-      after.push_back(phase.after);
-      dilation.push_back(phase.dilation);
-    }
-    return narrow_.graph().add(
-        {.op = Op::Convolution,
-         .dtype = narrow_.dtype(),
-         .shape = joined({narrow_.size(0), channels()}, lengths_),
-         .attributes = {Shape(geometry_.space, 1), dilation}},
-        {zero_padded(narrow_, before, after), swap_within_groups(taps, geometry_.groups)});
-  }
-
-  Value narrow_, weight_;
-  Shape extents_;
-  const Geometry& geometry_;
-  Shape lengths_;
-  std::vector<Phases> phases_;  // By axis.
-};
 
 Value wide_map(Value narrow, Value weight, const Shape& extents, const Geometry& geometry) {
-  return WideMap(narrow, weight, extents, geometry).value();
+  require(narrow.size(1) == weight.size(0));
+  const LivePart live(joined({0, 0}, extents), weight.shape(), narrow.shape(), geometry);
+  return transposed_convolution(live.of_narrow(narrow), live.of_weight(weight), live.slides(),
+                                geometry.groups);
 }
 
 Value weight_between(Value wide, Value narrow, const Shape& shape, const Geometry& geometry) {
-  return correlate(zero_padded(wide, geometry.padding, geometry.padding), narrow, shape,
-                   geometry.stride, geometry.dilation);
+  LivePart live(wide.shape(), shape, narrow.shape(), geometry);
+  wide = live.lay_out(wide);
+  return live.whole_weight(correlate(wide, live.of_narrow(narrow),
+                                     joined(part(shape, 0, 2), live.each(&Slide::taps)),
+                                     live.each(&Slide::stride), live.each(&Slide::dilation)));
 }
 
 Shape transposed_extents(Value x, Value weight, const Geometry& geometry,

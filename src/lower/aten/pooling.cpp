@@ -122,8 +122,9 @@ Value avg_pool_backward(Value grad, const Window& window, bool counts_padding,
 /// the two numbers gives the bins that hold each element.
 struct Bins {
   Bins(Graph& graph, Extent length, Extent bins)
-      : longest(length % bins == 0 ? length / bins
-                                   : (length + bins - 1) / bins + (bins % length == 0 ? 0 : 1)) {
+      : longest(coincide(length % bins, 0)   ? length / bins
+                : coincide(bins % length, 0) ? 1
+                                             : (length + bins - 1) / bins + 1) {
     const Value scaled = iota(graph, bins) * scalar(graph, length);
     start = scaled / scalar(graph, bins);
     end = (scaled + scalar(graph, length + bins - 1)) / scalar(graph, bins);
@@ -141,7 +142,7 @@ bool divides(const Shape& bins, const Shape& extents) {
   bool all = true;
   for (int i = 0; i < count(bins); ++i) {
     require(bins[i] > 0);
-    all = all && extents[i] % bins[i] == 0;
+    all = all && coincide(extents[i] % bins[i], 0);
   }
   return all;
 }
@@ -160,7 +161,7 @@ Value adaptive_avg_pool(Value x, int space, const Shape& bins) {
   require(count(bins) == space);
   if (divides(bins, extents)) return avg_pool(x, Window::tiling(extents, bins), true, {});
   for (int i = 0; i < space; ++i) {
-    if (extents[i] != bins[i])
+    if (!coincide(extents[i], bins[i]))
       x = resample(x, i - space, Bins(x.graph(), extents[i], bins[i]).taps());
   }
   return x / bin_sizes(x, extents, bins);
@@ -174,7 +175,7 @@ Value adaptive_avg_pool_backward(Value grad, Value x, int space) {
     return avg_pool_backward(grad, Window::tiling(extents, bins), true, {});
   grad = grad / bin_sizes(grad, extents, bins);
   for (int i = space - 1; i >= 0; --i) {
-    if (extents[i] != bins[i])
+    if (!coincide(extents[i], bins[i]))
       grad = resample(grad, i - space, Bins(x.graph(), bins[i], extents[i]).taps());
   }
   return grad;
@@ -313,7 +314,7 @@ Value aten::max_unpool3d(Value x, Value indices, const Shape& extents, const Axe
 Value aten::im2col(Value x, const Axes& size, const Axes& dilation, const Axes& padding,
                    const Axes& stride) {
   const Window window = patch_window(x, extents_of(x, 2), size, dilation, padding, stride);
-  const Value patches = transpose(transpose(window.over(x, {x.dtype(), 0}), -4, -2), -3, -1);
+  const Value patches = transpose(transpose(window.patches(x), -4, -2), -3, -1);
   return reshape(patches, joined(part(x.shape(), 0, -3),
                                  {x.size(-3) * numel(window.size()), numel(window.positions())}));
 }

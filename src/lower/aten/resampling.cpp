@@ -13,7 +13,7 @@ constexpr int kFewestInnerChannels = 8;
 /// `terms(first, length)` gives that run of the taps, along `axis`.
 template <typename Terms>
 Value sum_of_taps(Extent taps, int64_t axis, const Terms& terms) {
-  if (taps > kMostUnrolledTaps) return sum(terms(0, taps), {axis});
+  if (taps.hint() > kMostUnrolledTaps || !is_steady(taps)) return sum(terms(0, taps), {axis});
   Value total = terms(0, 1);
   for (int tap = 1; tap < taps.fixed(); ++tap) total = total + terms(tap, 1);
   return total;

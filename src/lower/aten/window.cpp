@@ -1,5 +1,7 @@
 #include "lower/aten/window.h"
 
+#include <tuple>
+
 namespace wick {
 
 Window::Window(const Shape& extents, const Axes& size, const Axes& stride, const Axes& padding,
@@ -16,11 +18,13 @@ Window::Window(const Shape& extents, const Axes& size, const Axes& stride, const
     require(room >= 0 && extents_[i] > 0);
     Extent last = room / stride_[i];
     // No window starts in the trailing padding.
-    if (ceil_mode && last * stride_[i] >= extents_[i] + before_[i]) last = last - 1;
+    if (ceil_mode) last = smaller(last, (extents_[i] + before_[i] - 1) / stride_[i]);
     positions_.push_back(last + 1);
     after_.push_back(last * stride_[i] + reach - extents_[i] - before_[i]);
+    padded_after_.push_back(!ceil_mode             ? before_[i]
+                            : is_steady(after_[i]) ? after_[i]
+                                                   : before_[i] + stride_[i] - 1);
   }
-  padded_after_ = ceil_mode ? after_ : before_;
 }
 
 Window Window::tiling(const Shape& extents, const Shape& positions) {
@@ -36,7 +40,8 @@ Window Window::tiling(const Shape& extents, const Shape& positions) {
 
 bool Window::is_tiling() const {
   const Shape none(space(), 0);
-  return stride_ == size_ && dilation_ == Shape(space(), 1) && before_ == none && after_ == none;
+  return stride_ == size_ && dilation_ == Shape(space(), 1) && before_ == none &&
+         coincide(after_, none);
 }
 
 bool Window::pads_at_most_half() const {
@@ -46,9 +51,36 @@ bool Window::pads_at_most_half() const {
   return true;
 }
 
+Slide Window::slide(int axis) const {
+  return {extents_[axis], positions_[axis], size_[axis],
+          stride_[axis],  dilation_[axis],  before_[axis]};
+}
+
 Value Window::over(Value x, Literal fill) const {
-  return windows(pad(x, before_, padded_after_, x.like(fill)), x.rank() - space(), positions_,
-                 size_, stride_, dilation_);
+  Shape size = size_, before = before_, after = padded_after_;
+  for (int i = 0; i < space(); ++i) {
+    if (!slide(i).is_mostly_padding()) continue;
+    Slide live = slide(i);
+    live.taps = slide(i).trimmed().taps;
+    live.before = live.before - slide(i).trimmed().first_tap * live.dilation;
+    std::tie(size[i], before[i], after[i]) = std::tuple(live.taps, live.before, live.after());
+  }
+  return windows(pad(x, before, after, x.like(fill)), x.rank() - space(), positions_, size, stride_,
+                 dilation_);
+}
+
+Value Window::patches(Value x) const {
+  Slides slides;
+  Shape after = padded_after_;
+  for (int i = 0; i < space(); ++i) {
+    slides.push_back(slide(i));
+    if (!slides[i].is_mostly_padding() || !slides[i].is_sparse()) continue;
+    x = slides[i].gather(x, i - space());
+    slides[i] = slides[i].gathered();
+    after[i] = 0;
+  }
+  return windows(pad(x, each(slides, &Slide::before), after, number_like(x, 0)), x.rank() - space(),
+                 positions_, size_, each(slides, &Slide::stride), each(slides, &Slide::dilation));
 }
 
 Value Window::coverage(Graph& graph, bool counts_padding) const {
@@ -56,7 +88,7 @@ Value Window::coverage(Graph& graph, bool counts_padding) const {
   Value covered = number(1);
   for (int i = 0; i < space(); ++i) {
     const Extent margin = counts_padding ? before_[i] : 0;
-    if (before_[i] <= margin && after_[i] <= margin) {
+    if (before_[i] <= margin && is_surely_less(after_[i], margin + 1)) {
       covered = covered * number(size_[i]);
       continue;
     }
@@ -69,11 +101,18 @@ Value Window::coverage(Graph& graph, bool counts_padding) const {
 
 Window::Holders Window::holders(Graph& graph, int axis) const {
   const auto number = [&](const Shape& numbers) { return scalar(graph, numbers[axis]); };
-  const Shape shape = {dilation_[axis] * (size_[axis] - 1) / stride_[axis] + 1, extents_[axis]};
+  // The candidates are the windows that span an element, or its taps, whichever are fewer.
+  const Extent spanning = dilation_[axis] * (size_[axis] - 1) / stride_[axis] + 1;
+  const bool goes_by_taps = size_[axis] < spanning;
+  const Shape shape = {goes_by_taps ? size_[axis] : spanning, extents_[axis]};
   const Value place = coordinate(graph, shape, 1) + number(before_);
-  const Value position = broadcast(place / number(stride_) - coordinate(graph, shape, 0), shape);
+  const Value candidate = coordinate(graph, shape, 0);
+  const Value position =
+      broadcast(goes_by_taps ? (place - candidate * number(dilation_)) / number(stride_)
+                             : place / number(stride_) - candidate,
+                shape);
   const Value distance = place - position * number(stride_);
-  const Value offset = distance / number(dilation_);
+  const Value offset = goes_by_taps ? broadcast(candidate, shape) : distance / number(dilation_);
   const Value holds = equal(offset * number(dilation_), distance) & (offset < number(size_)) &
                       (position < number(positions_));
   return {where(holds, position, -1), offset};

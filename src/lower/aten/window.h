@@ -1,7 +1,7 @@
 // A window that slides over the trailing axes of a tensor.
 #pragma once
 
-#include "lower/vocabulary.h"
+#include "lower/aten/slide.h"
 
 namespace wick {
 
@@ -20,8 +20,11 @@ class Window {
   bool is_tiling() const;
   bool pads_at_most_half() const;
 
-  /// [leading..., positions..., window...], with `fill` outside.
+  /// [leading..., positions..., window...], with `fill` outside. It may leave out the taps that
+  /// meet nothing else.
   Value over(Value x, Literal fill) const;
+  /// The same with all the taps, and zeros outside.
+  Value patches(Value x) const;
   /// How many elements each window covers, with or without the padding.
   Value coverage(Graph& graph, bool counts_padding) const;
 
@@ -38,6 +41,8 @@ class Window {
 
  private:
   Window() = default;
+
+  Slide slide(int axis) const;
 
   Shape size_, stride_, before_, dilation_;
   Shape extents_, positions_, after_;
