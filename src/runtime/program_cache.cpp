@@ -7,6 +7,7 @@
 #include "passes/passes.h"
 #include "runtime/metrics.h"
 #include "runtime/observer.h"
+#include "support/float_mode.h"
 
 namespace wick {
 namespace {
@@ -64,22 +65,25 @@ ProgramCache::Structure& ProgramCache::structure_of(const Trace& trace) {
   return known != nullptr ? *known : structures_.insert(trace.structure(), {trace.extents()});
 }
 
-bool ProgramCache::has_seen(const Trace& trace) {
-  if (structures_.find(trace.structure()) != nullptr) return true;
-  structure_of(trace);
-  return false;
+int64_t ProgramCache::requests_for(const Trace& trace) {
+  const Structure* known = structures_.find(trace.structure());
+  return known != nullptr ? known->requests : 0;
 }
 
 ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& trace,
-                                             const std::vector<bool>& outputs) {
+                                             const std::vector<bool>& outputs,
+                                             const std::vector<Words>& witnesses) {
   Program program{.outputs = outputs,
                   .lengths = lengths_of(trace),
+                  .has_witnesses = !witnesses.empty(),
                   .plans = Lru<KnownPlan>(kMostPlansPerProgram)};
   {
+    // A program serves every mode, so none of its constants may be flushed.
+    const FloatModeScope scope;
     const ShapeTape::Recording recording(program.tape);
     Dump& dump = program.dump = Dump(trace);
-    Graph graph =
-        lower(trace, program.tape.abstract(trace.extents(), structure.first_extents), outputs);
+    Graph graph = lower(
+        trace, program.tape.abstract(trace.extents(), structure.first_extents, witnesses), outputs);
     dump.write("lowered", graph);
     StorageFacts storages;
     for (const Slot& slot : trace.slots()) {
@@ -112,6 +116,7 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_spec
   const auto serves = [&](const Program& program) { return covers(program.outputs, outputs); };
 
   Structure& structure = structure_of(trace);
+  ++structure.requests;
   bool deserves_better = false;
   for (Program& program : structure.programs) {
     KnownPlan* known = serves(program) ? program.plans.find(key_) : nullptr;
@@ -122,20 +127,25 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_spec
     deserves_better = true;
   }
   const Words lengths = lengths_of(trace);
+  const auto suits = [&](const Program& program) {
+    return !program.has_witnesses && are_near(program.lengths, lengths);
+  };
   const CompileTimer timer;
   const auto plan = [&](Program& program, const Words& replay) -> const Plan& {
     program.last_used = ++requests_;
     std::shared_ptr<const Plan> made = program.planner->plan(replay, machine, host);
     timer.report(trace, outputs);
     program.dump.finish(trace, *made, replay, machine);
-    return *program.plans.insert(key_, {std::move(made), are_near(program.lengths, lengths)}).plan;
+    return *program.plans.insert(key_, {std::move(made), suits(program)}).plan;
   };
   for (Program& program : structure.programs) {
-    if (!serves(program) || (deserves_better && !are_near(program.lengths, lengths))) continue;
+    if (!serves(program) || (deserves_better && !suits(program))) continue;
     if (const std::optional<Words> replay = program.tape.replay(trace.extents()))
       return plan(program, *replay);
   }
-  Program& program = compile(structure, trace, outputs);
+  Program& program =
+      compile(structure, trace, outputs,
+              deserves_better ? std::vector<Words>() : structure.witnesses.meet(trace));
   return plan(program, program.tape.replay(trace.extents()).value());
 }
 

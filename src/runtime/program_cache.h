@@ -4,20 +4,21 @@
 
 #include "dump/dump.h"
 #include "runtime/planner.h"
+#include "runtime/witnesses.h"
 #include "support/lru.h"
 
 namespace wick {
 
 class ProgramCache {
  public:
-  /// A shape that has come this often, and is far from the one that its program's tiles and
-  /// algorithms were chosen for, gets a program of its own.
+  /// A shape that has come this often gets a program of its own, if it is far from the one that its
+  /// program's tiles and algorithms were chosen for, or if that has passed up shortcuts.
   static constexpr int kRecurrences = 16;
 
   ProgramCache();
 
-  /// Whether a trace of this structure came before. It has, from now on.
-  bool has_seen(const Trace& trace);
+  /// How many times a plan has been asked for with a trace of this structure.
+  int64_t requests_for(const Trace& trace);
 
   /// Compiles whatever is missing. The plan lasts until the next call. Without `may_specialise`,
   /// every repeat of a trace gets the same program, and so the same bits.
@@ -35,6 +36,7 @@ class ProgramCache {
     /// By storage. A program serves any trace that needs no more than these.
     std::vector<bool> outputs;
     Words lengths;  // Of the storages that it was compiled for.
+    bool has_witnesses = false;
     int64_t last_used = 0;
     Schedule schedule;
     Lru<KnownPlan> plans;
@@ -47,11 +49,13 @@ class ProgramCache {
     /// They differ in their guards, outputs or hints. The oldest is asked first, so that a later,
     /// more general one displaces none.
     std::list<Program> programs;
+    Witnesses witnesses;
+    int64_t requests = 0;
   };
 
   Structure& structure_of(const Trace& trace);
   static Program& compile(Structure& structure, const Trace& trace,
-                          const std::vector<bool>& outputs);
+                          const std::vector<bool>& outputs, const std::vector<Words>& witnesses);
 
   Lru<Structure> structures_;
   int64_t requests_ = 0;

@@ -263,7 +263,7 @@ class Predictor {
     prediction_.is_lowered = true;
     prediction_.is_exact = entry_.is_exact && !mixes_doubles_and_halves() &&
                            (entry_.only_moves || (!is_half(common) && !scales_an_operand()));
-    prediction_.seconds = kSecondsPerOperation * trial->operations;
+    prediction_.seconds = prediction_.product_seconds = kSecondsPerOperation * trial->operations;
     if (entry_.geometry == Geometry::Lowering) infer_results(trial->results);
   }
 

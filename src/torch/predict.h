@@ -19,8 +19,9 @@ struct Prediction {
   /// Whether generated code gives eager's bits.
   bool is_exact = false;
   bool may_fail = false;
-  /// A rough time on PyTorch's kernel.
+  /// A rough time on PyTorch's kernel, and the part of it that products take.
   double seconds = 0;
+  double product_seconds = 0;
   /// PyTorch's settings, under which it holds.
   int64_t settings = 0;
 };

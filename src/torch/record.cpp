@@ -87,7 +87,8 @@ class Recording {
     Encoder encoder(recorder.trace(), slots.data());
     encoder.arguments(op_, arguments_);
     for (const Tensor& result : results) encoder.result(result);
-    recorder.add_work(prediction_.seconds, options.compile == CompileMode::Always);
+    recorder.add_work({prediction_.seconds, prediction_.product_seconds},
+                      options.compile == CompileMode::Always);
     return results;
   }
 

@@ -15,13 +15,11 @@
 namespace wick {
 namespace {
 
-// Under compile="auto", less work than this is not worth compiling until it comes again.
-constexpr double kTrivialSeconds = 1e-3;
-
 struct Device {
   std::recursive_mutex mutex;
   Host* host = nullptr;
   ProgramCache programs;
+  CompilePolicy policy;
   /// A recorder outlives its thread, as other threads may still read what it recorded.
   std::list<Recorder> recorders;
 };
@@ -112,8 +110,9 @@ int Recorder::slot_of(const std::shared_ptr<Storage>& storage, DType dtype) {
   return storage->uses().emplace_back(Storage::Use{this, trace_.add_slot(storage, dtype)}).number;
 }
 
-void Recorder::add_work(double seconds, bool must_compile) {
-  work_seconds_ += seconds;
+void Recorder::add_work(const Work& work, bool must_compile) {
+  work_.seconds += work.seconds;
+  work_.product_seconds += work.product_seconds;
   must_compile_ |= must_compile;
 }
 
@@ -170,7 +169,7 @@ std::exception_ptr Recorder::execute() {
   Host& host = *device().host;
   ProgramCache& programs = device().programs;
   ++metrics().executions;
-  if (!must_compile_ && work_seconds_ < kTrivialSeconds && !programs.has_seen(trace_))
+  if (!must_compile_ && !device().policy.favours(trace_, work_, programs.requests_for(trace_)))
     return interpret(trace_, host);
   const Plan* plan = nullptr;
   try {
@@ -214,7 +213,7 @@ void Recorder::run(bool is_bound, const Storage* awaited) {
   }
   trace_.clear();
   cuts_.restart(is_bound);
-  work_seconds_ = 0;
+  work_ = {};
   must_compile_ = false;
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "runtime/host.h"
+#include "trace/compile_policy.h"
 #include "trace/cuts.h"
 
 namespace wick {
@@ -28,7 +29,7 @@ class Recorder {
   void make_room(int64_t settings);
   void admit(Storage& storage, DType dtype, bool writes);
   int slot_of(const std::shared_ptr<Storage>& storage, DType dtype);
-  void add_work(double seconds, bool must_compile);
+  void add_work(const Work& work, bool must_compile);
 
   /// Runs the pending work, and throws the first error that this thread has not been told of.
   void flush();
@@ -58,7 +59,7 @@ class Recorder {
   Trace trace_;
   CutPolicy cuts_;
   int64_t settings_ = 0;
-  double work_seconds_ = 0;
+  Work work_;
   bool must_compile_ = false;
   std::exception_ptr error_;
   bool is_taken_ = false;

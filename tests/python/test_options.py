@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import random
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -33,6 +34,7 @@ def library_calls_of_tanh():
         ({"numeric": "fast"}, "no option 'numeric'.*'numerics'"),
         ({"numerics": "quick"}, "'fast', 'exact'"),
         ({"compile": True}, "'auto', 'always', 'never'"),
+        ({"convolution": "winograd"}, "'auto', 'direct'"),
         ({"decompose": ["gleu"]}, "no 'gleu'"),
     ],
 )
@@ -114,6 +116,46 @@ def test_auto_compiles_a_small_graph_when_it_comes_again():
 def test_auto_compiles_a_large_graph_at_first_sight():
     torch.ones(1 << 22).to("wick").neg().trunc().ceil().neg().cpu()
     assert torch_wick.metrics()["library_calls"] == {}
+
+
+def random_chain(draw, x, length):
+    for link in draw.choices([torch.sin, torch.tanh, torch.abs, torch.neg, torch.cos], k=length):
+        x = link(x)
+    return x
+
+
+def test_auto_compiles_a_long_light_chain_only_once_it_has_come_often_enough():
+    x = torch.randn(1024)
+    want = random_chain(random.Random(0), x, 1500)
+    for _ in range(3):
+        assert_same(random_chain(random.Random(0), x.to("wick"), 1500), want)
+    assert torch_wick.metrics()["compiles"] == 0
+
+
+def test_auto_stops_compiling_new_graphs_that_never_come_again():
+    draw, x = random.Random(1), torch.randn(1 << 18).to("wick")
+    for _ in range(12):
+        random_chain(draw, x, 12).cpu()
+    assert torch_wick.metrics()["compiles"] <= 3
+    for _ in range(3):
+        random_chain(random.Random(2), x, 12).cpu()
+    torch_wick.reset_metrics()
+    random_chain(draw, x, 12).cpu()
+    assert torch_wick.metrics()["compiles"] == 1
+
+
+@pytest.mark.parametrize("flushes", [True, False])
+def test_every_thread_flushes_denormals_as_the_caller_does(always, flushes):
+    x = torch.full((1 << 20,), 1e-20).to("wick")
+    # A thread starts with the mode of the one that makes it, so two of these start with the other.
+    threads = torch.get_num_threads()
+    with changed(torch.set_flush_denormal, not flushes, False):
+        torch.set_num_threads(threads + 2)
+        (x + 1).cpu()
+    with changed(torch.set_flush_denormal, flushes, False):
+        square = (x * x).cpu()
+    torch.set_num_threads(threads)
+    assert square.view(torch.int32).count_nonzero() == (0 if flushes else len(x))
 
 
 def test_options_count_as_they_were_at_the_call(always):

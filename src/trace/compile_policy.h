@@ -1,0 +1,33 @@
+// Under compile="auto": whether a trace that has no program yet is worth compiling.
+#pragma once
+
+#include "support/lru.h"
+#include "trace/trace.h"
+
+namespace wick {
+
+/// What a trace would take on the framework's kernels, roughly.
+struct Work {
+  double seconds = 0;
+  /// The part of that in matrix products, convolutions and attention.
+  double product_seconds = 0;
+};
+
+/// A rough time to compile the trace from cold caches.
+double seconds_to_compile(const Trace& trace);
+
+class CompilePolicy {
+ public:
+  CompilePolicy();
+
+  /// `runs` is how often the trace's structure has run as a program.
+  bool favours(const Trace& trace, const Work& work, int64_t runs);
+
+ private:
+  /// By the hash of a structure: the seconds that it has taken on the framework's kernels.
+  Lru<double> spent_;
+  /// New structures that were compiled in the hope of a repeat, since the last one that repeated.
+  int open_bets_ = 0;
+};
+
+}  // namespace wick
