@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import torch
 
+from wick_backend._library import EAGER_CALL
+
 from ._events import Call, Events, Execution, grouped, seconds_of
 from ._layout import SourceLine, amount, duration
 
@@ -116,6 +118,15 @@ def _calls(events: Events) -> Iterator[_Item]:
             )
 
 
+def _eager_calls(events: Events) -> Iterator[str]:
+    calls = [call for call in events.fallbacks if call.operator == EAGER_CALL]
+    for group in grouped(calls, lambda each: (each.reason, each.where)):
+        yield (
+            f"The compiled graph at {group[0].where} ran eagerly {amount(len(group), 'time')}, as "
+            f"{group[0].reason}. The wick device compiles such work without torch.compile."
+        )
+
+
 def _is_warming_up(events: Events) -> bool:
     interpreted = sum(each.is_interpreted for each in events.executions)
     is_compiling = seconds_of(events.compiles) + events.plans.seconds > seconds_of(
@@ -125,10 +136,10 @@ def _is_warming_up(events: Events) -> bool:
 
 
 def advise(events: Events) -> list[str]:
-    """The one that concerns the most time comes first."""
+    """Graphs that did not run at all come first, and then what concerns the most time."""
     recompiles = list(_recompiles(events))
     items = sorted([*_cuts(events), *recompiles, *_calls(events)], reverse=True)
-    advice = [item.words for item in items[:_MOST_ITEMS]]
+    advice = [*_eager_calls(events), *(item.words for item in items)][:_MOST_ITEMS]
     if _is_warming_up(events) and not recompiles:
         advice.append(
             "Much of this was work that wick met for the first time. To see the steady state, "

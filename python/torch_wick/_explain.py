@@ -104,8 +104,9 @@ class Explanation(Events, Report):
         self.executions = [Execution(SourceLine(*line), *rest) for line, *rest in executions]
         self.compiles = [Compile(SourceLine(*line), *rest) for line, *rest in compiles]
         self.plans = Plans(*plans)
-        for line, *rest in calls:
-            call = Call(SourceLine(*line), *rest)
+        for line, name, is_fallback, reason, seconds in calls:
+            operator, _, cause = name.partition(": ")
+            call = Call(SourceLine(*line), operator, is_fallback, cause or reason, seconds)
             (self.fallbacks if call.is_fallback else self.library_calls).append(call)
 
 

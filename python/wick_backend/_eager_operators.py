@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
-from torch import fx
+from torch import fx, nn
 from torch._C import DispatchKey
 from torch._ops import OpOverload
 
@@ -34,8 +34,9 @@ def _overloads(names: tuple[str, ...]) -> list[OpOverload]:
     return [getattr(packet, overload) for packet in packets for overload in packet.overloads()]
 
 
-def _has_symbols(module: fx.GraphModule) -> bool:
-    values = (node.meta.get("example_value") for node in module.graph.nodes)
+def _has_symbols(module: nn.Module) -> bool:
+    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    values = (node.meta.get("example_value") for graph in graphs for node in graph.nodes)
     return any(
         isinstance(value, torch.SymInt)
         or (isinstance(value, torch.Tensor) and value._has_symbolic_sizes_strides)
@@ -44,7 +45,7 @@ def _has_symbols(module: fx.GraphModule) -> bool:
 
 
 @contextmanager
-def eager_operators(module: fx.GraphModule) -> Iterator[None]:
+def eager_operators(module: nn.Module) -> Iterator[None]:
     """Sets the Python versions aside. Dynamo's lock keeps other compilations from seeing that."""
     operators = _overloads(_AT_ANY_SHAPE + (() if _has_symbols(module) else _AT_FIXED_SHAPES))
     hidden = [

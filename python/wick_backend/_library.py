@@ -33,6 +33,9 @@ torch.ops.load_library(str(_library))
 native = torch.ops.wick
 cmake_prefix_path = str(_library.parent / "share" / "cmake")
 
+# Among the fallbacks, a call of a compiled graph that ran eagerly is "eager call: <its reason>".
+EAGER_CALL = "eager call"
+
 # Reports name the innermost line that is outside these.
 _here = Path(__file__).parent
 _folders = (Path(torch.__file__).parent, _here, _here.with_name("torch_wick"))

@@ -10,6 +10,7 @@ from torch._ops import OperatorBase, OpOverload
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ._library import native
+from ._strided_fills import filled_like
 
 Values = dict[fx.Node, Any]
 
@@ -43,7 +44,8 @@ def may_be_traced(node: fx.Node) -> bool:
     """Only a capture can tell for certain."""
     target = node.target
     if isinstance(target, OpOverload):
-        is_known = target.namespace in ("aten", "prims") and _NEVER_TRACED.isdisjoint(target.tags)
+        is_builtin = target.namespace in ("aten", "prims") or target is filled_like
+        is_known = is_builtin and _NEVER_TRACED.isdisjoint(target.tags)
         return is_known and all(map(_is_plain, _values_around(node)))
     return not isinstance(target, OperatorBase) and all(
         isinstance(value, _NUMBERS) for value in _values_around(node)

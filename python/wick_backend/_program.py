@@ -123,7 +123,7 @@ class Program:
     _boxed_call = True  # AOTAutograd then passes a list, and lets it be emptied.
 
     def __init__(
-        self, module: fx.GraphModule, changes: tuple[Any, ...], frozen: Collection[int]
+        self, module: fx.GraphModule, changes: tuple[Any, ...], frozen: Collection[fx.Node]
     ) -> None:
         graph = module.graph
         self._inputs = graph.find_nodes(op="placeholder")
@@ -134,7 +134,7 @@ class Program:
         calls = _calls(graph)
 
         self.changes = changes
-        self.frozen = {self._inputs[position] for position in frozen}
+        self.frozen = frozen
         self.sees_offsets = any(map(_nodes.sees_offsets, calls))
         self.positions = {node: i for i, node in enumerate([*calls, graph.output_node()])}
         self.last_uses = {

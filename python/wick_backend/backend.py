@@ -4,17 +4,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, cast
 
 import torch
-from torch import Tensor, fx
+from torch import Tensor, fx, nn
 from torch._dynamo import disable
-from torch._functorch.aot_autograd import aot_module_simplified
-from torch._functorch.partitioners import default_partition
-from torch._guards import TracingContext
+from torch._dynamo.utils import flatten_graph_inputs
 
 from . import _options
-from ._eager_operators import eager_operators
+from ._compiled_graph import CompiledGraph
+from ._eager_graph import restore_checkpoints
 from ._library import native
-from ._program import Program
-from ._saved_layouts import save_channels_last
+from ._partition import has_budget
 
 
 def _check_room() -> None:
@@ -28,12 +26,6 @@ def _is_on_device(module: fx.GraphModule) -> bool:
     return any(isinstance(value, Tensor) and value.device.type == "wick" for value in values)
 
 
-def _parameter_positions() -> Sequence[int]:
-    """Of parameters and buffers, among the inputs of the forward graph that is being compiled."""
-    context = TracingContext.try_get()
-    return context.fw_metadata.static_input_indices if context and context.fw_metadata else ()
-
-
 def wick(
     module: fx.GraphModule,
     example_inputs: Sequence[Any],
@@ -45,40 +37,31 @@ def wick(
     if mode is not None:
         raise ValueError(f"wick: there is no mode {mode!r}; pass options={{...}} instead")
     settings = dict(options or {})
-    changes = _options.checked(settings)
+    _options.checked(settings)
     _check_room()
     native.prepare_backend()
 
-    if _is_on_device(module):
+    is_on_device = _is_on_device(module)
+    if is_on_device and not (has_budget(module) and torch.is_grad_enabled()):
         # The device compiles what it sees, and fuses across graphs and with the backward pass.
+        restore_checkpoints(module)
+
         def record(*arguments: Any) -> Any:
             with _options.options(**settings):
                 return module(*arguments)
 
         return record
 
-    def forward(gm: fx.GraphModule, example_inputs: Sequence[Any]) -> Program:
-        return Program(gm, changes, _parameter_positions() if settings.get("freeze") else ())
+    def compile_flat(flat: nn.Module, examples: Sequence[Any]) -> CompiledGraph:
+        return CompiledGraph(flat, examples, settings, is_on_device)
 
-    def backward(gm: fx.GraphModule, example_inputs: Sequence[Any]) -> Any:
-        # Backward may be called from a frame that Dynamo is watching.
-        hidden = disable(Program(gm, changes, ()))
-        hidden._boxed_call = True
-        return hidden
+    if any(isinstance(each, list | tuple | dict) for each in example_inputs):
+        # Compiled autograd passes its tensors in a list.
+        run = flatten_graph_inputs(module, example_inputs, compile_flat)
+    else:
+        graph = compile_flat(module, example_inputs)
 
-    def partition(*args: Any, **kwargs: Any) -> tuple[fx.GraphModule, fx.GraphModule]:
-        halves = default_partition(*args, **kwargs)
-        if settings.get("numerics") != "exact":
-            save_channels_last(*halves, kwargs["num_fwd_outputs"])
-        return halves
+        def run(*arguments: Any) -> Any:
+            return graph(list(arguments))
 
-    with eager_operators(module):
-        compiled = aot_module_simplified(
-            module,
-            example_inputs,
-            fw_compiler=forward,
-            bw_compiler=disable(backward),
-            partition_fn=partition,
-            keep_inference_input_mutations=True,
-        )
-    return cast(Callable[..., Any], disable(compiled))
+    return cast(Callable[..., Any], disable(run))

@@ -1,6 +1,7 @@
 #include "torch/inputs.h"
 
 #include <ATen/EmptyTensor.h>
+#include <c10/core/impl/COW.h>
 #include <c10/util/flat_hash_map.h>
 
 #include <unordered_map>
@@ -34,9 +35,20 @@ FrozenStorage& frozen_storage(const c10::Storage& storage) {
   return found->second;
 }
 
+/// Whether anything has asked to write the storage since the last call. A version misses fused
+/// optimizers, batch norm's statistics and inference tensors, but they all take a mutable pointer,
+/// which removes the storage's materializer.
+bool renew_seal(c10::StorageImpl& storage) {
+  if (storage.has_materializer() && !c10::impl::cow::is_cow_data_ptr(storage.data_ptr()))
+    return false;
+  storage.mutable_data();  // Copy-on-write needs the one materializer, so this ends it.
+  storage.set_materializer([](c10::StorageImpl*) {});
+  return true;
+}
+
 bool is_plain(const Tensor& tensor) {
   constexpr c10::DispatchKeySet kDetours({Key::Conjugate, Key::Negative, Key::ZeroTensor,
-                                          Key::Python, Key::FuncTorchBatched,
+                                          Key::Python, Key::Batched, Key::FuncTorchBatched,
                                           Key::FuncTorchGradWrapper, Key::Functionalize});
   return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
          !tensor.is_quantized() && !tensor.key_set().has_any(kDetours);
@@ -50,16 +62,17 @@ int64_t end_of(const Tensor& tensor) {
 }  // namespace
 
 void Region::bind(Storage& storage, bool is_written) const {
+  bool is_unchanged = false;
+  if (frozen != nullptr) {
+    const int64_t version = tensor->is_inference() ? 0 : tensor->_version();
+    const bool was_written = renew_seal(*tensor->storage().unsafeGetStorageImpl());
+    is_unchanged = std::exchange(frozen->version, version) == version && !was_written;
+  }
   // Asking to write is what copies a storage that is shared until written.
   void* base =
       is_written ? tensor->storage().mutable_data() : const_cast<void*>(tensor->storage().data());
   const Memory memory(Memory(), static_cast<char*>(base) + start);
-  if (frozen != nullptr) {
-    // The promise allows more, but what PyTorch has noticed, as of `load_state_dict`, is free.
-    const int64_t version = tensor->is_inference() ? 0 : tensor->_version();
-    const bool is_same = std::exchange(frozen->version, version) == version;
-    if (is_same && storage.has_memory() && storage.memory() == memory) return;
-  }
+  if (is_unchanged && storage.has_memory() && storage.memory() == memory) return;
   storage.assign(memory);
 }
 

@@ -7,6 +7,7 @@
 #include "torch/capture.h"
 #include "torch/host.h"
 #include "torch/request.h"
+#include "torch/written_inputs.h"
 
 namespace wick::bridge {
 namespace {
@@ -150,6 +151,11 @@ void forget_weight(const c10::OperatorHandle&, Stack* stack) {
   forget_frozen_storage(std::bit_cast<const c10::StorageImpl*>(torch::jit::pop(*stack).toInt()));
 }
 
+void check_writes(const c10::OperatorHandle&, Stack* stack) {
+  const int64_t written = torch::jit::pop(*stack).toInt();
+  stack->back() = writes_overlap(stack->back().toListRef(), written);
+}
+
 /// These are no tensor operations, so dispatch modes are not shown them.
 template <c10::BoxedKernel::BoxedKernelFunction* function>
 void define(torch::Library& api, const std::string& name, const char* signature) {
@@ -168,6 +174,7 @@ TORCH_LIBRARY_FRAGMENT(wick, api) {
   define<run_segment>(api, "run_segment", "(Capsule segment, Any[] inputs) -> Any[]?");
   define<begin_capture>(api, "begin_capture", "(Capsule segment, Any[] inputs) -> Any[]?");
   define<end_capture>(api, "end_capture", "(Capsule segment, Any[]? outputs) -> ()");
+  define<check_writes>(api, "writes_overlap", "(Any[] tensors, int written) -> bool");
   define<forget_weight>(api, "forget_weight", "(int storage) -> ()");
   define<count_fallback>(api, "count_fallback", "(str name) -> ()");
 }

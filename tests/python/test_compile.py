@@ -374,6 +374,15 @@ def test_the_backend_alone_needs_no_device_and_no_toolchain(tmp_path):
         torch.compile(model, backend=wick)(x).sum().backward()
         counters, _, _, fallbacks = torch.ops.wick.metrics()
         assert counters["kernels_compiled"] > 0 and not fallbacks, fallbacks
+
+        layer, rows = torch.nn.Linear(64, 64), torch.randn(4, 64)
+        frozen = torch.compile(layer, backend=wick, options={"freeze": True})
+        optimizer = torch.optim.Adam(layer.parameters(), lr=0.1, fused=True)
+        for _ in range(3):
+            torch.testing.assert_close(frozen(rows), layer(rows))
+            frozen(rows).sum().backward()
+            optimizer.step()
+        assert torch.ops.wick.metrics()[0]["recipes_run"] > 0
         assert "torch_wick" not in sys.modules and not hasattr(torch, "wick")
         assert torch.accelerator.current_accelerator() == before
         assert torch.autograd.is_multithreading_enabled()

@@ -1,0 +1,103 @@
+"""What a compiled graph assumes of a call, and Dynamo does not check."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from operator import itemgetter
+from typing import Any
+
+import torch
+from torch import Tensor, fx, nn
+from torch._C._functorch import peek_interpreter_stack
+from torch.autograd import forward_ad
+from torch.utils._python_dispatch import is_traceable_wrapper_subclass
+
+from ._inputs import Inputs
+from ._library import native
+
+TRANSFORMED = "it is inside a transform of torch.func"
+DUAL = "a tensor has a forward-mode tangent"
+OVERLAPPING = "an input that it writes overlaps another"
+_OVERLAPPING_ANEW = "its inputs do not overlap as they did at its first call"
+
+
+def has_tangents(values: Iterable[object]) -> bool:
+    return any(
+        isinstance(value, Tensor) and forward_ad.unpack_dual(value).tangent is not None
+        for value in values
+    )
+
+
+def _makes_duals(module: nn.Module) -> bool:
+    graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
+    return any("make_dual" in str(node.target) for graph in graphs for node in graph.nodes)
+
+
+def _unwrapped(values: Iterable[Any]) -> Iterator[Tensor]:
+    for value in values:
+        if is_traceable_wrapper_subclass(value):
+            yield from _unwrapped(getattr(value, name) for name in value.__tensor_flatten__()[0])
+        elif isinstance(value, Tensor):
+            yield value
+
+
+def _by_storage(values: Iterable[object]) -> list[dict[int, Tensor]]:
+    groups: dict[int, dict[int, Tensor]] = {}
+    for position, tensor in enumerate(_unwrapped(values)):
+        if torch._C._has_storage(tensor):
+            groups.setdefault(tensor.untyped_storage()._cdata, {})[position] = tensor
+    return list(groups.values())
+
+
+def share_storage(values: Iterable[object]) -> bool:
+    return any(len(group) > 1 for group in _by_storage(values))
+
+
+def _geometry(tensor: Tensor) -> tuple[object, ...]:
+    return tensor.shape, tensor.stride(), tensor.storage_offset(), tensor.requires_grad
+
+
+def _sharing(group: dict[int, Tensor]) -> list[object]:
+    """All that AOTAutograd builds into a graph when it merges these."""
+    bases = [tensor if tensor._base is None else tensor._base for tensor in group.values()]
+    return [
+        (position, _geometry(tensor), _geometry(base), base is tensor, base is bases[0])
+        for (position, tensor), base in zip(group.items(), bases, strict=True)
+    ] + [bases[0].untyped_storage().nbytes()]
+
+
+class Guards:
+    def __init__(self, module: nn.Module, inputs: Inputs) -> None:
+        self._makes_duals = _makes_duals(module)
+        self._are_merged = inputs.are_merged
+        self._first_sharing: list[list[object]] | None = None
+        self._written = len(inputs.written)
+        self._may_overlap = self._written > 0 and len(inputs.types) > 1
+        if self._may_overlap:
+            self._written_first = itemgetter(*inputs.written, *inputs.types.keys() - inputs.written)
+        self._has_subclasses = not {Tensor, nn.Parameter}.issuperset(inputs.types.values())
+
+    def objection(self, inputs: Sequence[Any]) -> str | None:
+        """Why the graph would be wrong for this call, if it would."""
+        if peek_interpreter_stack() is not None:
+            return TRANSFORMED
+        if forward_ad._current_level >= 0 and (self._makes_duals or has_tangents(inputs)):
+            return DUAL
+        if self._are_merged:
+            return None if self._share_as_at_first(inputs) else _OVERLAPPING_ANEW
+        return OVERLAPPING if self._may_overlap and self._overlap(inputs) else None
+
+    def _overlap(self, inputs: Sequence[Any]) -> bool:
+        tensors, written = self._written_first(inputs), self._written
+        if not self._has_subclasses:
+            return bool(native.writes_overlap.default(tensors, written))
+        with torch._C.DisableTorchFunction():
+            written = len(list(_unwrapped(tensors[:written])))
+            return bool(native.writes_overlap.default(list(_unwrapped(tensors)), written))
+
+    def _share_as_at_first(self, inputs: Sequence[Any]) -> bool:
+        groups = _by_storage(inputs)
+        sharing = [_sharing(group) for group in groups if len(group) > 1]
+        if self._first_sharing is None:
+            self._first_sharing = sharing
+        storages = [next(iter(group.values())).untyped_storage() for group in groups]
+        wholes = [torch.empty(0, dtype=torch.uint8, device=s.device).set_(s) for s in storages]
+        return sharing == self._first_sharing and not native.writes_overlap(wholes, len(wholes))
