@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 from torch import fx, nn
+from torch._dynamo.exc import TorchDynamoException
 from torch._functorch.aot_autograd import aot_module_simplified
 from torch.autograd import Function
 
@@ -19,6 +20,8 @@ from ._saved_layouts import save_channels_last
 from ._strided_fills import strided_fills
 
 Boxed = Callable[[list[Any]], Any]
+
+_OVERLAPPED = "its inputs overlapped at its first call, in a way that AOTAutograd cannot trace"
 
 
 class CompiledGraph:
@@ -41,11 +44,15 @@ class CompiledGraph:
             self._compiled = self._compile(module, examples)
         except DrawsDifferError:
             self._refusal = "its backward pass would draw other random numbers"
-        except AssertionError:
+        except TorchDynamoException:
+            raise
+        except (AssertionError, RuntimeError):
             # AOTAutograd merges only the simpler kinds of overlapping inputs.
             if not _guards.share_storage([*self._inputs.attributes, *examples]):
                 raise
-            self._refusal = _guards.OVERLAPPING
+            self._refusal = _OVERLAPPED
+        if self._inputs.are_merged_badly:
+            self._refusal = _OVERLAPPED
         self._guards = _guards.Guards(module, self._inputs)
         self._eager = EagerGraph(module, self._inputs.names)
         for function in set(Function.__subclasses__()) - known:

@@ -15,7 +15,7 @@ from ._library import native
 
 TRANSFORMED = "it is inside a transform of torch.func"
 DUAL = "a tensor has a forward-mode tangent"
-OVERLAPPING = "an input that it writes overlaps another"
+_OVERLAPPING = "an input that it writes overlaps another"
 _OVERLAPPING_ANEW = "its inputs do not overlap as they did at its first call"
 
 
@@ -83,7 +83,7 @@ class Guards:
             return DUAL
         if self._are_merged:
             return None if self._share_as_at_first(inputs) else _OVERLAPPING_ANEW
-        return OVERLAPPING if self._may_overlap and self._overlap(inputs) else None
+        return _OVERLAPPING if self._may_overlap and self._overlap(inputs) else None
 
     def _overlap(self, inputs: Sequence[Any]) -> bool:
         tensors, written = self._written_first(inputs), self._written

@@ -11,6 +11,7 @@ from torch._functorch._aot_autograd.descriptors import (
     ParamAOTInput,
     PlainAOTInput,
 )
+from torch._functorch._aot_autograd.schemas import OutputType
 from torch._guards import TracingContext
 
 _REGISTERED = re.compile(r"\._(parameters|buffers)\[[^]]*]$")
@@ -19,6 +20,14 @@ _REGISTERED = re.compile(r"\._(parameters|buffers)\[[^]]*]$")
 def _is_weight(value: object, source: Any) -> bool:
     """Dynamo's own static inputs also take in plain attributes, and caches at a fixed address."""
     return isinstance(value, nn.Parameter) or bool(source and _REGISTERED.search(source.name))
+
+
+def _merges_well(base: Tensor, use: Any, metadata: Any) -> bool:
+    """In any other case AOTAutograd can find the wrong elements, for an input or for an output."""
+    kinds = {output.output_type for output in metadata.output_info}
+    returns_views = not kinds.isdisjoint((OutputType.alias_of_input, OutputType.is_input))
+    is_plain = base.is_contiguous() and base.storage_offset() == 0
+    return bool(is_plain) and not use.requires_grad and not returns_views
 
 
 class Inputs:
@@ -41,6 +50,7 @@ class Inputs:
         self.written: set[int] = set()
         # Whether AOTAutograd has replaced inputs that overlap by the memory that they share.
         self.are_merged = False
+        self.are_merged_badly = False
 
     def _position(self, description: Any) -> int | None:
         while hasattr(description, "base"):  # Of a tensor subclass.
@@ -61,10 +71,11 @@ class Inputs:
     def note_writes(self, forward: fx.GraphModule) -> None:
         """Call it while AOTAutograd has that graph compiled."""
         metadata: Any = TracingContext.get().fw_metadata
-        positions = self._positions(forward).values()
-        for position, use in zip(positions, metadata.input_info, strict=False):
+        positions = self._positions(forward).items()
+        for (node, position), use in zip(positions, metadata.input_info, strict=False):
             if position is None:
                 self.are_merged = True
+                self.are_merged_badly |= not _merges_well(node.meta["val"], use, metadata)
             elif use.mutates_data:
                 self.written.add(position)
 

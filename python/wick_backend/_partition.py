@@ -4,6 +4,7 @@ PyTorch's partitioners take a draw for a pure function, which they may drop, mov
 """
 
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -39,13 +40,16 @@ def is_draw(node: fx.Node) -> bool:
     return "attention" not in target.name() or bool(given.get("dropout_p"))
 
 
+def _region_budgets(module: fx.GraphModule) -> Iterator[tuple[dict[str, Any], str]]:
+    """Each is an entry among a node's annotations."""
+    for node in module.graph.nodes:
+        notes = node.meta.get("custom") or {}
+        yield from ((notes, key) for key in notes if "memory_budget" in str(key))
+
+
 def has_budget(module: fx.GraphModule) -> bool:
     """For the memory of saved activations, set for the process or for a region of the graph."""
-    return config.activation_memory_budget != 1 or any(
-        "memory_budget" in str(key)
-        for node in module.graph.nodes
-        for key in (*node.meta, *node.meta.get("custom", ()))
-    )
+    return config.activation_memory_budget != 1 or any(_region_budgets(module))
 
 
 def _result(draw: fx.Node) -> fx.Node:
@@ -88,7 +92,10 @@ def _split(joint: fx.GraphModule, inputs: Any, may_draw: bool, **settings: Any) 
     if not has_budget(joint):
         return default_partition(joint, inputs, **settings)
     budget = config.activation_memory_budget
-    budget = _LEAST_BUDGET if may_draw and budget == 0 else budget
+    if may_draw:
+        budget = budget or _LEAST_BUDGET
+        for notes, key in _region_budgets(joint):
+            notes[key] = notes[key] or _LEAST_BUDGET
     # To common subexpression elimination, two draws can be one.
     with config.patch(cse=False, activation_memory_budget=budget):
         return min_cut_rematerialization_partition(joint, inputs, **settings)

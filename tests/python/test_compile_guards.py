@@ -302,6 +302,21 @@ def test_an_overlap_that_aot_autograd_refuses():
     assert eager_calls() == 1
 
 
+@cases(
+    {
+        "returns views": (lambda a, b: (a.add_(1)[:1], b[1:]), lambda whole: whole),
+        "base has an offset": (bump_and_read, lambda whole: whole[3:].detach()),
+        "base has gaps": (bump_and_read, lambda whole: whole[::2].detach()),
+    }
+)
+def test_an_overlap_that_aot_autograd_gets_wrong(case):
+    def outcome(f):
+        whole = torch.arange(24.0)
+        return f(*PAIRS["ahead"](case[1](whole))), whole
+
+    assert_same(outcome(compiled(case[0])), outcome(case[0]))
+
+
 def test_subclasses_overlap():
     def outcome(f, start):
         whole = torch.arange(12.0)

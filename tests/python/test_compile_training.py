@@ -77,3 +77,24 @@ def test_a_budget_saves_fewer_activations(device):
     assert saved[0] > saved[1] > saved[2]
     assert torch_wick.metrics()["kernel_launches"] > 0
     assert torch_wick.metrics()["fallbacks"] == {}
+
+
+@pytest.mark.skipif(
+    not hasattr(torch.autograd.graph, "region_activation_memory_budget"),
+    reason="this release of PyTorch has only the budget of the process",
+)
+def test_the_budget_of_a_region():
+    def block(x):
+        return torch.dropout((x @ x).sin(), 0.5, True).exp() @ x
+
+    def region(x):
+        with torch.autograd.graph.region_activation_memory_budget(0.0):
+            return block(x)
+
+    x, results = sample(8, 8), []
+    for function in (compiled(region), block):
+        torch.manual_seed(0)
+        results.append(function(x))
+    assert len(results[0].grad_fn.saved_tensors) == 2  # The input and the mask.
+    assert_same(*(torch.autograd.grad(y.sum(), x) for y in results))
+    assert torch_wick.metrics()["kernel_launches"] > 0
