@@ -24,6 +24,15 @@ Boxed = Callable[[list[Any]], Any]
 _OVERLAPPED = "its inputs overlapped at its first call, in a way that AOTAutograd cannot trace"
 
 
+def _refusal_for(error: Exception, inputs: Sequence[Any]) -> str | None:
+    """Why the graph must run eagerly, if the error is no fault of the program's."""
+    # PyTorch cannot repeat a checkpoint's draws in a graph that holds its own backward pass.
+    if isinstance(error, DrawsDifferError) or "RNG ops in recompute regions" in str(error):
+        return "its backward pass would draw other random numbers"
+    # AOTAutograd merges only the simpler kinds of overlapping inputs.
+    return _OVERLAPPED if _guards.share_storage(inputs) else None
+
+
 class CompiledGraph:
     """`module` is Dynamo's graph, or a wrapper of it that takes its lists of tensors flat."""
 
@@ -42,17 +51,16 @@ class CompiledGraph:
         known = set(Function.__subclasses__())
         try:
             self._compiled = self._compile(module, examples)
-        except DrawsDifferError:
-            self._refusal = "its backward pass would draw other random numbers"
         except TorchDynamoException:
             raise
-        except (AssertionError, RuntimeError):
-            # AOTAutograd merges only the simpler kinds of overlapping inputs.
-            if not _guards.share_storage([*self._inputs.attributes, *examples]):
+        except (DrawsDifferError, AssertionError, RuntimeError) as error:
+            self._refusal = _refusal_for(error, [*self._inputs.attributes, *examples])
+            if self._refusal is None:
                 raise
-            self._refusal = _OVERLAPPED
         if self._inputs.are_merged_badly:
             self._refusal = _OVERLAPPED
+        if _guards.has_unused_subgraph(module):
+            self._refusal = "it has a branch, a loop or a region whose result is not used"
         self._guards = _guards.Guards(module, self._inputs)
         self._eager = EagerGraph(module, self._inputs.names)
         for function in set(Function.__subclasses__()) - known:

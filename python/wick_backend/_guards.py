@@ -17,6 +17,7 @@ TRANSFORMED = "it is inside a transform of torch.func"
 DUAL = "a tensor has a forward-mode tangent"
 _OVERLAPPING = "an input that it writes overlaps another"
 _OVERLAPPING_ANEW = "its inputs do not overlap as they did at its first call"
+_CALL_SUBGRAPHS = ("cond", "invoke_subgraph", "map_impl", "scan", "while_loop")
 
 
 def has_tangents(values: Iterable[object]) -> bool:
@@ -29,6 +30,16 @@ def has_tangents(values: Iterable[object]) -> bool:
 def _makes_duals(module: nn.Module) -> bool:
     graphs = (each.graph for each in module.modules() if isinstance(each, fx.GraphModule))
     return any("make_dual" in str(node.target) for graph in graphs for node in graph.nodes)
+
+
+def has_unused_subgraph(module: nn.Module) -> bool:
+    """AOTAutograd would drop it, and with it any random draws."""
+    return any(
+        not node.users and getattr(node.target, "__name__", None) in _CALL_SUBGRAPHS
+        for each in module.modules()
+        if isinstance(each, fx.GraphModule)
+        for node in each.graph.nodes
+    )
 
 
 def _unwrapped(values: Iterable[Any]) -> Iterator[Tensor]:

@@ -13,6 +13,10 @@ NOT_CAPTURED = {
     "case_as_strided_inherits_offset",  # AOTAutograd refuses a write through such a view.
     "case_encoder_fast_path_with_padding",  # The encoder takes its other path under Dynamo.
     "case_equal_scalars_do_not_share",  # Dynamo finds no graph in it.
+    # These call torch.compile themselves.
+    "case_compiled_checkpoint_replays_dropout",
+    "case_freeze_spares_plain_attributes",
+    "case_vectorized_jacobian_of_compiled",
 }
 
 

@@ -114,6 +114,17 @@ def test_fills_follow_the_strides(case):
     assert torch_wick.metrics()["executions"] == 1
 
 
+@torch._dynamo.config.patch(trace_autograd_ops=True)
+def test_a_checkpoint_and_its_backward_pass_in_one_graph():
+    def function(x):
+        y = checkpoint(lambda x: F.dropout(x) * x, x, use_reentrant=False)
+        return y.detach(), torch.autograd.grad(y.sum(), x)[0]
+
+    y, gradient = compiled(function)(torch.ones(256, requires_grad=True))
+    assert torch.equal(gradient, 2 * y)
+    assert 0 < y.count_nonzero() < 256
+
+
 def test_a_generator_of_the_callers():
     generator = torch.Generator()
 
@@ -136,3 +147,14 @@ def test_a_repeated_region_draws_anew():
         return F.dropout(x.sin(), 0.3) * x
 
     check(lambda x: region(region(x)).exp())
+
+
+def test_an_unused_branch_draws():
+    def function(x):
+        torch.cond(x.sum() > 0, lambda y: torch.rand_like(y), lambda y: y.cos(), (x,))
+        return x + torch.rand(4)
+
+    torch.manual_seed(0)
+    got = compiled(function)(torch.ones(4))
+    torch.manual_seed(0)
+    assert_same(got, 1 + torch.rand(8)[4:])
