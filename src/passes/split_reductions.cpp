@@ -14,25 +14,32 @@ constexpr int64_t kShortSum = 1024;
 constexpr int64_t kWantedParts = 64;
 // With this many results ahead of the reduced axes, they alone give the threads work.
 constexpr int64_t kEnoughRows = 8;
+// Parts of fewer terms would leave the second step too much of the work.
+constexpr int64_t kShortestPart = 16;
 
 Value split(const Node& node, const Axes& axes, Value x) {
-  // Leading reduced axes that are short become parts as they are. The first long one is cut.
+  // Leading reduced axes that are short become parts as they are. The first long one is cut, or if
+  // that gives too few parts and other axes follow, taken as it is too.
   Axes late;
-  Extent parts = 1;
+  int64_t parts = 1;
   for (const int64_t axis : axes) {
-    if (parts * x.size(axis) <= kWantedParts && count(late) + 1 < count(axes)) {
-      parts *= x.size(axis);
-      late.push_back(axis);
+    late.push_back(axis);
+    const int64_t length = x.size(axis).hint();
+    const bool is_last = count(late) == count(axes);
+    if (parts * length <= kWantedParts && !is_last) {
+      parts *= length;
       continue;
     }
     int64_t cuts = 1;
-    while (parts * cuts < kWantedParts && x.size(axis) % (2 * cuts) == 0 && x.size(axis) > 2 * cuts)
+    while (parts * cuts < kWantedParts && length > 2 * cuts &&
+           coincide(x.size(axis) % (2 * cuts), 0))
       cuts *= 2;
+    const int64_t terms = numel(permuted(x.shape(), part(axes, count(late)))).hint();
+    const bool stays_whole = parts * cuts < kEnoughRows && terms >= kShortestPart;
     Shape shape = x.shape();
-    shape[axis] = shape[axis] / cuts;
-    shape.insert(shape.begin() + axis, cuts);
+    shape[axis] = stays_whole ? 1 : shape[axis] / cuts;
+    shape.insert(shape.begin() + axis, stays_whole ? x.size(axis) : cuts);
     x = reshape(x, shape);
-    late.push_back(axis);
     break;
   }
   Axes early;
@@ -51,10 +58,11 @@ Graph split_reductions(const Graph& graph) {
     Axes axes = node.axes("axes");
     std::sort(axes.begin(), axes.end());
     const Value x = operands[0];
-    const Extent rows = numel(part(node.shape, 0, axes[0]));
-    const Extent terms = x.numel() / numel(node.shape);
+    // Sizes near these bounds are served about as well either way, and so need no guard.
+    const int64_t rows = numel(part(node.shape, 0, axes[0])).hint();
+    const int64_t terms = numel(permuted(x.shape(), axes)).hint();
     const bool worthwhile =
-        terms >= kShortSum && x.numel() >= kSmallReduction && rows < kEnoughRows;
+        terms >= kShortSum && x.numel().hint() >= kSmallReduction && rows < kEnoughRows;
     return worthwhile ? split(node, axes, x) : into.add(node, operands);
   });
 }

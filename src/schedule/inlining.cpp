@@ -16,6 +16,11 @@ constexpr int64_t kFewestRepeatedElements = 1 << 14;
 // Bounds the recursion over concatenations of concatenations.
 constexpr int kDeepestSpread = 16;
 
+bool repeats_elements(const Graph& graph, const Node& node) {
+  return node.op == Op::View &&
+         numel(node.shape).hint() > numel(graph.nodes[node.operands[0]].shape).hint();
+}
+
 /// How many times each element is asked for, where more than once counts as 2.
 std::vector<int> count_demands(const Graph& graph) {
   std::vector<int> demands(graph.nodes.size());
@@ -30,7 +35,7 @@ std::vector<int> count_demands(const Graph& graph) {
         continue;
       const Shape& source = graph.nodes[*operand].shape;
       if (node.op == Op::View) {
-        demand(*operand, numel(node.shape) > numel(source) ? 2 : demands[id]);
+        demand(*operand, repeats_elements(graph, node) ? 2 : demands[id]);
       } else {
         const bool is_broadcast =
             (node.op == Op::Arith || node.op == Op::Pad) && source.empty() && !node.shape.empty();
@@ -39,11 +44,6 @@ std::vector<int> count_demands(const Graph& graph) {
     }
   }
   return demands;
-}
-
-bool repeats_elements(const Graph& graph, const Node& node) {
-  return node.op == Op::View &&
-         numel(node.shape).hint() > numel(graph.nodes[node.operands[0]].shape).hint();
 }
 
 /// What an inline formula takes each time that it is used.

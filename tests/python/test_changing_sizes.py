@@ -31,6 +31,10 @@ NETWORKS = {
         *(nn.Conv2d(8, 8, 5, 2), nn.Tanh(), nn.AvgPool2d(2, ceil_mode=True)),
         nn.AdaptiveAvgPool2d(2),
     ),
+    "wide channels": lambda: nn.Sequential(
+        *(nn.Conv2d(3, 24, 7, 2, 3), nn.BatchNorm2d(24), nn.Conv2d(24, 48, 1, 2)),
+        *(nn.BatchNorm2d(48), nn.Conv2d(48, 48, 4, 4), nn.Conv2d(48, 48, 7, 2, 3, groups=48)),
+    ),
     "other windows": lambda: nn.Sequential(
         *(nn.Conv2d(3, 4, 4, 4), nn.GroupNorm(2, 4), nn.MaxPool2d(3, 2, ceil_mode=True)),
         *(nn.ConvTranspose2d(4, 4, 3, 2), Skip(), nn.AvgPool2d(3, 2, 1), nn.AdaptiveMaxPool2d(3)),
@@ -48,9 +52,9 @@ def test_compiles_die_away(name):
 
     for step in range(120):
         if step == 80:
-            assert torch_wick.metrics()["compiles"] < 25
+            assert torch_wick.metrics()["compiles"] < 12
             torch_wick.reset_metrics()
         x = torch.randn(2, 3, draw.randrange(70, 140), draw.randrange(70, 140), requires_grad=True)
         assert_same(gradients(moved, x.to("wick")), gradients(model, x))
     assert_generated()
-    assert torch_wick.metrics()["compiles"] <= 2
+    assert torch_wick.metrics()["compiles"] <= 1

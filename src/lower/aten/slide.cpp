@@ -6,6 +6,13 @@
 
 namespace wick {
 
+bool Slide::is_mostly_padding() const {
+  // Trimming the usual padding of small maps would take a program for each of their sizes. An
+  // extent of 1 has one anyway.
+  constexpr int64_t kWidestUsualPadding = 7;
+  return (before > kWidestUsualPadding || extent == 1) && before >= extent;
+}
+
 Slide Slide::trimmed() const {
   // Of `length` things that lie `step` apart and each span `span` more: the first that meets the
   // map, and how many do.

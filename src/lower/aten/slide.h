@@ -16,8 +16,8 @@ struct Slide {
   /// The padding at the end that is reached. It is negative if the map's end is not.
   Extent after() const { return reach() - extent - before; }
 
-  /// Less padding than this at most triples the axis, and is not worth avoiding.
-  bool is_mostly_padding() const { return before >= extent; }
+  /// Otherwise it is not worth avoiding.
+  bool is_mostly_padding() const;
   /// Without the outer positions and taps that only ever meet padding. At least one of each stays.
   Slide trimmed() const;
   /// Whether the padded axis would be longer than all the windows side by side.
