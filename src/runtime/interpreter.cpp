@@ -1,53 +1,74 @@
 #include "runtime/interpreter.h"
 
+#include <algorithm>
+#include <limits>
+
 #include "runtime/metrics.h"
 
 namespace wick {
 namespace {
 
+template <typename Visit>
+void for_each_tensor(const std::vector<Argument>& arguments, const Visit& visit) {
+  for (const Argument& argument : arguments) {
+    if (argument.is_tensor()) visit(argument);
+    if (!argument.items.empty()) for_each_tensor(argument.items, visit);
+  }
+}
+
 class Interpreter {
  public:
   Interpreter(const Trace& trace, Host& host) : trace_(trace), host_(host) {}
 
+  // Decoding twice is quicker than keeping thousands of instructions, which leave the cache.
   std::exception_ptr run() {
-    std::vector<Instruction> instructions;
-    std::vector<int> last_use(trace_.slots().size(), -1);
-    std::vector<bool> is_held;
-    for (const Slot& slot : trace_.slots()) is_held.push_back(slot.storage->is_held());
-    const auto is_needed = [&](int number) { return is_held[number] || last_use[number] >= 0; };
-    for (int position = trace_.size() - 1; position >= 0; --position) {
-      Instruction instruction = trace_.decode(position);
-      bool is_live = instruction.op->may_fail;
-      for (const Argument* destination : instruction.destinations())
-        is_live |= destination->is_tensor() && is_needed(destination->storage);
-      if (!is_live) continue;
-      for (const Argument* tensor : instruction.tensors()) {
-        if (last_use[tensor->storage] < 0) last_use[tensor->storage] = count(instructions);
-      }
-      instructions.push_back(std::move(instruction));
-    }
-    for (int i = count(instructions) - 1; i >= 0; --i) {
-      execute(instructions[i]);
-      for (const Argument* tensor : instructions[i].tensors()) {
-        if (!is_held[tensor->storage] && last_use[tensor->storage] == i)
-          storage(tensor->storage).assign(nullptr);
-      }
+    for (const Slot& slot : trace_.slots())
+      last_use_.push_back(slot.storage->is_held() ? kNever : -1);
+    for (const int position : find_live()) {
+      const Instruction instruction = trace_.decode(position);
+      execute(instruction);
+      for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
+        if (last_use_[tensor.storage] == position) storage(tensor.storage).assign(nullptr);
+      });
     }
     return first_error_;
   }
 
  private:
+  static constexpr int kNever = std::numeric_limits<int>::max();
+
   Storage& storage(int number) const { return *trace_.slots()[number].storage; }
+
+  /// The positions of the instructions that must run, in order.
+  std::vector<int> find_live() {
+    std::vector<int> live;
+    for (int position = trace_.size() - 1; position >= 0; --position) {
+      const Instruction instruction = trace_.decode(position);
+      bool is_live = instruction.op->may_fail;
+      const auto note_write = [&](const Argument& tensor) {
+        is_live |= tensor.is_written && last_use_[tensor.storage] >= 0;
+      };
+      for_each_tensor(instruction.results, note_write);
+      for_each_tensor(instruction.arguments, note_write);
+      if (!is_live) continue;
+      for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
+        last_use_[tensor.storage] = std::max(last_use_[tensor.storage], position);
+      });
+      live.push_back(position);
+    }
+    std::ranges::reverse(live);
+    return live;
+  }
 
   void execute(const Instruction& instruction) {
     try {
-      for (const Argument* tensor : instruction.tensors()) {
-        const int number = tensor->storage;
-        if (first_error_ && (is_stale_[number] || (tensor->is_written && is_frozen_[number])))
+      for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
+        const int number = tensor.storage;
+        if (first_error_ && (is_stale_[number] || (tensor.is_written && is_frozen_[number])))
           std::rethrow_exception(first_error_);
         if (const std::exception_ptr& failure = storage(number).failure())
           std::rethrow_exception(failure);
-      }
+      });
       count_call(metrics().library_calls, instruction.op->name);
       std::vector<Memory> results = host_.call_library(
           instruction, [&](int number) { return storage(number).memory().get(); });
@@ -75,6 +96,7 @@ class Interpreter {
 
   const Trace& trace_;
   Host& host_;
+  std::vector<int> last_use_;  // By slot: a position, or -1 if nothing needs it.
   std::exception_ptr first_error_;
   // By slot, from the first error on: whether it had contents then, and has missed a write since.
   std::vector<bool> is_frozen_;

@@ -24,9 +24,10 @@ c10::impl::LocalDispatchKeySet plain_keys() {
 c10::Storage alias_storage(Memory memory, int64_t bytes) {
   void* address = memory.get();
   const auto drop = [](void* owner) { delete static_cast<Memory*>(owner); };
+  Memory* owner = memory.use_count() > 0 ? new Memory(std::move(memory)) : nullptr;
   return {c10::Storage::use_byte_size_t(), static_cast<size_t>(bytes),
-          c10::DataPtr(address, new Memory(std::move(memory)), drop, c10::kCPU),
-          c10::GetCPUAllocator(), /*resizable=*/true};
+          c10::DataPtr(address, owner, drop, c10::kCPU), c10::GetCPUAllocator(),
+          /*resizable=*/true};
 }
 
 at::Tensor alias_tensor(c10::Storage storage, c10::ScalarType type, c10::IntArrayRef sizes,

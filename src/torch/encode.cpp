@@ -106,6 +106,16 @@ IValue decode(const Argument& argument, const c10::TypePtr& type,
   return items;
 }
 
+/// Whether the kernel would begin by rounding a Python float to float32. It does that by a copy,
+/// which takes longer than the rest of a small call.
+bool rounds_second_operand(const TableEntry& entry, const Instruction& instruction) {
+  const Argument& first = instruction.arguments[0];
+  const Argument& second = instruction.arguments[1];
+  return entry.is_pointwise && entry.is_exact && instruction.common_type == DType::F32 &&
+         first.is_tensor() && first.dtype == DType::F32 && second.kind == Kind::Scalar &&
+         second.form == Form::WrappedNumber && second.dtype == DType::F64;
+}
+
 }  // namespace
 
 void Encoder::arguments(const DeviceOperator& op, Arguments arguments) {
@@ -191,8 +201,15 @@ torch::jit::Stack decode(const Instruction& instruction,
                          const std::function<c10::Storage(int)>& storage_of) {
   const DeviceOperator& op = *static_cast<const TracedOperator*>(instruction.op)->owner;
   torch::jit::Stack stack;
+  stack.reserve(instruction.arguments.size());
   for (const c10::Argument& parameter : op.handle.schema().arguments()) {
-    stack.push_back(decode(instruction.arguments[stack.size()], parameter.type(), storage_of));
+    const Argument& argument = instruction.arguments[stack.size()];
+    if (stack.size() == 1 && rounds_second_operand(op.entry, instruction)) {
+      const auto rounded = static_cast<float>(std::bit_cast<double>(argument.bits));
+      stack.push_back(in_form(rounded, at::kFloat, Form::HostTensor));
+    } else {
+      stack.push_back(decode(argument, parameter.type(), storage_of));
+    }
   }
   return stack;
 }

@@ -5,6 +5,8 @@
 #include <ATen/ops/view_as_real.h>
 #include <omp.h>
 
+#include <algorithm>
+
 #include "torch/aliases.h"
 #include "torch/dtypes.h"
 #include "torch/encode.h"
@@ -61,6 +63,36 @@ void call_kernel(const Operator& op, torch::jit::Stack& stack) {
   }
 }
 
+/// A CPU storage for each slot that an instruction uses, as long as its tensors reach.
+class Aliases {
+ public:
+  Aliases(const Instruction& instruction, const std::function<void*(int)>& address_of) {
+    for (const Argument* tensor : instruction.tensors())
+      aliases_.push_back({tensor->storage, reach(*tensor)});
+    // Of those for one slot, the longest comes first.
+    std::ranges::sort(aliases_, {},
+                      [](const Alias& each) { return std::pair(each.slot, -each.bytes); });
+    aliases_.erase(std::ranges::unique(aliases_, {}, &Alias::slot).begin(), aliases_.end());
+    for (Alias& alias : aliases_) {
+      alias.storage = alias_storage({Memory(), alias.bytes > 0 ? address_of(alias.slot) : nullptr},
+                                    alias.bytes);
+    }
+  }
+
+  const c10::Storage& of(int slot) const {
+    return std::ranges::lower_bound(aliases_, slot, {}, &Alias::slot)->storage;
+  }
+
+ private:
+  struct Alias {
+    int slot;
+    int64_t bytes;
+    c10::Storage storage;
+  };
+
+  c10::SmallVector<Alias, 4> aliases_;
+};
+
 class TorchHost final : public Host {
  public:
   int64_t settings() const override { return current_settings(); }
@@ -78,15 +110,8 @@ class TorchHost final : public Host {
                                    const std::function<void*(int)>& address_of) override {
     const Request request(Purpose::LibraryCall, instruction.op->name, &instruction);
     const PlainKernels plain;
-    std::map<int, int64_t> lengths;
-    for (const Argument* tensor : instruction.tensors()) {
-      lengths[tensor->storage] = std::max(lengths[tensor->storage], reach(*tensor));
-    }
-    std::map<int, c10::Storage> storages;
-    for (const auto& [slot, bytes] : lengths) {
-      storages[slot] = alias_storage({Memory(), bytes > 0 ? address_of(slot) : nullptr}, bytes);
-    }
-    torch::jit::Stack stack = decode(instruction, [&](int slot) { return storages[slot]; });
+    const Aliases aliases(instruction, address_of);
+    torch::jit::Stack stack = decode(instruction, [&](int slot) { return aliases.of(slot); });
     call_kernel(*instruction.op, stack);
 
     std::vector<Memory> results;

@@ -23,7 +23,7 @@ void collect_tensors(const std::vector<Argument>& arguments,
                      std::vector<const Argument*>& tensors) {
   for (const Argument& argument : arguments) {
     if (argument.is_tensor()) tensors.push_back(&argument);
-    collect_tensors(argument.items, tensors);
+    if (!argument.items.empty()) collect_tensors(argument.items, tensors);
   }
 }
 
@@ -31,6 +31,7 @@ void collect_tensors(const std::vector<Argument>& arguments,
 
 std::vector<const Argument*> Instruction::tensors() const {
   std::vector<const Argument*> found;
+  found.reserve(arguments.size());
   collect_tensors(arguments, found);
   return found;
 }
