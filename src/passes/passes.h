@@ -12,6 +12,9 @@ Graph remove_dead_code(const Graph& graph);
 /// Folds views, scalars, empty tensors and exact identities, and shares equal nodes.
 Graph simplify(const Graph& graph);
 
+/// Where part of a value is changed in places and written back, changes those places of the value.
+Graph narrow_updates(const Graph& graph);
+
 /// Turns attention that was written as matmul, softmax, matmul into one kernel, where nothing else
 /// needs its scores or weights.
 Graph fuse_attention(const Graph& graph);

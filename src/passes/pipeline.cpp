@@ -5,6 +5,7 @@ namespace wick {
 std::vector<Pass> pipeline(const Target& target, const StorageFacts& storages) {
   return {
       {"simplify", simplify},
+      {"narrow_updates", narrow_updates},
       {"fuse_attention", fuse_attention},
       {"pack_contractions",
        [=](const Graph& in) { return pack_contractions(in, target, storages.changing); }},

@@ -1,10 +1,11 @@
 #include "runtime/journal.h"
 
 #include <algorithm>
+#include <cstring>
 
 namespace wick {
 
-/// Lists the runs of adjacent elements that a region consists of.
+/// Finds the runs that a region consists of.
 class Journal::Walk {
  public:
   Walk(const Save& region, int element_bytes, void* const* buffers)
@@ -15,23 +16,31 @@ class Journal::Walk {
     for (const Access& index : region.indices)
       indices_.push_back(static_cast<const int64_t*>(buffers[index.buffer]) +
                          index.view.offset.hint());
-    for (const int64_t axis : target_.memory_order()) {
-      const bool selects = std::ranges::any_of(region.indices, [&](const Access& index) {
-        return index.view.strides[axis].hint() != 0;
+  }
+
+  Entry entry() && {
+    entry_.run_bytes = element_bytes_;
+    if (numel(target_.shape).hint() == 0) return entry_;
+    const Axes order = target_.memory_order();
+    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
+      const bool selects = std::ranges::any_of(region_.indices, [&](const Access& index) {
+        return index.view.strides[*axis].hint() != 0;
       });
-      const int64_t stride = target_.strides[axis].hint();
-      const int64_t extent = target_.shape[axis].hint();
-      if (extent == 0) return;
-      if (!selects && stride == 1 && run_length_ == 1) {
-        run_length_ = extent;
-      } else if (extent > 1 && (selects || stride != 0)) {
-        axes_.push_back(axis);
+      const int64_t distance = target_.strides[*axis].hint() * element_bytes_;
+      const int64_t extent = target_.shape[*axis].hint();
+      if (extent == 1 || (distance == 0 && !selects)) continue;
+      if (!selects && distance == entry_.run_bytes) {
+        entry_.run_bytes *= extent;
+      } else if (!selects && entry_.runs == 1) {
+        entry_.runs = extent;
+        entry_.distance = distance;
+      } else {
+        axes_.insert(axes_.begin(), *axis);
       }
     }
     visit(0, target_.offset.hint());
+    return std::move(entry_);
   }
-
-  std::vector<Run> runs() && { return std::move(runs_); }
 
  private:
   void visit(int depth, int64_t position) {
@@ -56,12 +65,7 @@ class Journal::Walk {
       if (index < 0 || index >= region_.target.index_bounds[i].hint()) return;
       position += index * region_.target.index_strides[i].hint();
     }
-    const Run run{data_ + position * element_bytes_, run_length_ * element_bytes_};
-    if (!runs_.empty() && runs_.back().start + runs_.back().bytes == run.start) {
-      runs_.back().bytes += run.bytes;
-    } else {
-      runs_.push_back(run);
-    }
+    entry_.starts.push_back(data_ + position * element_bytes_);
   }
 
   const Save& region_;
@@ -69,28 +73,35 @@ class Journal::Walk {
   int64_t element_bytes_;
   char* data_;
   std::vector<const int64_t*> indices_;  // At the point that is being visited.
-  Axes axes_;                            // Those that number the runs, outermost first.
-  int64_t run_length_ = 1;
-  std::vector<Run> runs_;
+  Axes axes_;                            // Those that number the starts, outermost first.
+  Entry entry_;
 };
 
+template <typename Copy>
+void Journal::Entry::for_each_run(const Copy& copy) const {
+  const auto visit = [&](auto bytes) {
+    char* saved = static_cast<char*>(contents.get());
+    for (char* start : starts) {
+      for (int64_t run = 0; run < runs; ++run, saved += bytes)
+        copy(start + run * distance, saved, bytes);
+    }
+  };
+  // A column of floats is common, and a call for each would take longer than its write.
+  run_bytes == 4 ? visit(std::integral_constant<int64_t, 4>()) : visit(run_bytes);
+}
+
 void Journal::save(const Save& region, int element_bytes, void* const* buffers) {
-  Entry entry{Walk(region, element_bytes, buffers).runs()};
-  int64_t bytes = 0;
-  for (const Run& run : entry.runs) bytes += run.bytes;
-  entry.contents = allocate(bytes);
-  char* next = static_cast<char*>(entry.contents.get());
-  for (const Run& run : entry.runs) next = std::copy_n(run.start, run.bytes, next);
+  Entry entry = Walk(region, element_bytes, buffers).entry();
+  entry.contents = allocate(std::ssize(entry.starts) * entry.runs * entry.run_bytes);
+  entry.for_each_run(
+      [](const char* place, char* saved, auto bytes) { std::memcpy(saved, place, bytes); });
   entries_.push_back(std::move(entry));
 }
 
 void Journal::restore() {
   for (; !entries_.empty(); entries_.pop_back()) {
-    const char* next = static_cast<const char*>(entries_.back().contents.get());
-    for (const Run& run : entries_.back().runs) {
-      std::copy_n(next, run.bytes, run.start);
-      next += run.bytes;
-    }
+    entries_.back().for_each_run(
+        [](char* place, const char* saved, auto bytes) { std::memcpy(place, saved, bytes); });
   }
 }
 

@@ -17,14 +17,16 @@ class Journal {
   void restore();
 
  private:
-  struct Run {
-    char* start;
-    int64_t bytes;
-  };
-
+  /// Each start has as many runs of adjacent bytes, at equal distances.
   struct Entry {
-    std::vector<Run> runs;
+    std::vector<char*> starts;
+    int64_t runs = 1;
+    int64_t run_bytes = 0;
+    int64_t distance = 0;
     Memory contents;
+
+    template <typename Copy>
+    void for_each_run(const Copy& copy) const;
   };
 
   class Walk;

@@ -21,7 +21,7 @@ constexpr int kNearbyNodes = 24;
 // would slow its producer, and make a different kernel of each.
 constexpr int kMostStoresForCopies = 3;
 // Saving a run of adjacent elements takes as long as copying this many more, there and back.
-constexpr int64_t kElementsPerSavedRun = 32;
+constexpr int64_t kElementsPerSavedRun = 8;
 
 int64_t stores_in(const Nest& nest) {
   return std::count_if(nest.terms.begin(), nest.terms.end(),

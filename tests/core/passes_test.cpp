@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "support/error.h"
 
 namespace wick {
@@ -28,6 +30,42 @@ TEST(RemoveDeadCode, KeepsEffects) {
 %0: bool[] = input 0
 %1: bool[] = check %0
 )");
+}
+
+TEST(NarrowUpdates, PassesAnUpdateOfAViewOnToItsSource) {
+  EXPECT_EQ(after(narrow_updates, R"(
+%x: f32[40] = input 0
+%new: f32[2] = input 1
+%half: f32[20] = view %x strides=[2] offset=[1]
+%changed: f32[20] = update add %half %new shape=[2] strides=[3] offset=[4]
+%written: f32[40] = update %x %changed shape=[20] strides=[2] offset=[1]
+overwrite 0 %written
+)"),
+            R"(
+%0: f32[40] = input 0
+%1: f32[2] = input 1
+%2: f32[40] = update add %0 %1 shape=[2] strides=[6] offset=[9]
+overwrite 0 %2
+)");
+}
+
+TEST(NarrowUpdates, DropsAWriteBackOnlyIfItHoldsAllThatChanged) {
+  const auto updates_left = [](int offset) {
+    const Graph graph = parse_graph(text(R"(
+%x: f32[40] = input 0
+%new: f32[2] = input 1
+%changed: f32[40] = update %x %new shape=[2] strides=[1] offset=[)",
+                                         offset, R"(]
+%block: f32[2,3] = view %changed strides=[10,1] offset=[12]
+%written: f32[40] = update %x %block shape=[2,3] strides=[10,1] offset=[12]
+overwrite 0 %written
+)"));
+    return std::ranges::count(remove_dead_code(narrow_updates(graph)).nodes, Op::Update, &Node::op);
+  };
+  for (int offset = 0; offset < 39; ++offset) {
+    const bool is_inside = offset == 12 || offset == 13 || offset == 22 || offset == 23;
+    EXPECT_EQ(updates_left(offset), is_inside ? 1 : 2) << offset;
+  }
 }
 
 TEST(DetachReaders, CopiesWhatIsReadDuringOrAfterAWrite) {

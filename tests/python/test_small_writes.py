@@ -4,6 +4,7 @@ import pytest
 import torch
 
 import torch_wick
+from compiling import compiled
 from oracle import assert_same
 
 ROWS = 4096
@@ -41,6 +42,7 @@ WRITES = {
     "by index": lambda buffer, rows: buffer.index_fill_(0, rows, 2),
     "accumulating": lambda buffer, rows: buffer.index_add_(0, rows, buffer[:4].round()),
     "two indices": lambda buffer, rows: buffer.index_put_((rows, rows % 16), buffer[0, 0] + 1),
+    "by index in a part": lambda buffer, rows: buffer[:, 4:12].index_fill_(0, rows, 2),
     "library call": lambda buffer, _: buffer[7].i0_(),
     "library call on a column": lambda buffer, _: buffer[:50, 3].i0_(),
     "transposed": lambda buffer, _: buffer[7].copy_((buffer[7] + 1).t()),
@@ -79,6 +81,23 @@ def test_the_buffer_is_not_copied(write, follower):
         assert torch.accelerator.max_memory_allocated() - before < buffer.nbytes // 8
     on_cpu = operands("cpu")
     assert_same((got, buffer), (program(*on_cpu), on_cpu[0]))
+
+
+@pytest.mark.parametrize("write", ["row", "strided", "twice", "by index in a part", "recurrence"])
+def test_nor_is_it_under_torch_compile(write):
+    def program(buffer, rows):
+        WRITES[write](buffer, rows)
+        return FOLLOWERS["check"](buffer, rows)
+
+    torch.compiler.reset()
+    ours, theirs = operands("cpu"), operands("cpu")
+    torch.accelerator.empty_cache()
+    torch.accelerator.reset_peak_memory_stats()
+    before = torch.accelerator.memory_allocated()
+    got = compiled(program)(*ours)
+    assert torch.accelerator.max_memory_allocated() - before < ours[0].nbytes // 8
+    assert torch_wick.metrics()["kernel_launches"] > 0
+    assert_same((got, ours), (program(*theirs), theirs))
 
 
 def test_old_values_that_are_read_later_are_the_old_ones():
