@@ -143,17 +143,19 @@ Snapshot Verification::by_compiler(Snapshot state, Range range) const {
   return state;
 }
 
-/// A result that should cancel to zero is left with the rounding of its operands.
+/// A result that should cancel to zero is left with the rounding of its operands. The smallest
+/// counts, since a product, such as a gradient, shrinks with any one factor.
 double Verification::rounding_of_operands(const Snapshot& state, Range range) const {
   if (range.size() != 1) return 0;
-  double largest = 0;
+  std::optional<double> smallest;
   for (const Argument* tensor : instructions_[range.begin].tensors()) {
     const auto found = state.find(tensor->storage);
-    if (found != state.end() && is_float(tensor->dtype))
-      largest = std::max(largest, found->second.largest_magnitude());
+    if (found == state.end() || !is_float(tensor->dtype)) continue;
+    // At most 1, or huge operands would excuse anything.
+    if (const double size = found->second.largest_magnitude(); size > 0)
+      smallest = std::min(smallest.value_or(1), size);
   }
-  // A mask's huge elements would excuse anything.
-  return kRoundingPerTolerance * std::min(largest, 1.0);
+  return kRoundingPerTolerance * smallest.value_or(0);
 }
 
 /// A contraction may turn the outputs near a non-finite operand into NaN.

@@ -3,7 +3,13 @@
 import pytest
 import torch
 
+from journal import Journal
 from share import Share
+
+
+def pytest_configure(config):
+    if path := config.getoption("journal"):
+        config.pluginmanager.register(Journal(path))
 
 
 def pytest_generate_tests(metafunc):

@@ -1,7 +1,7 @@
 """What the conformance suite leaves out, and why.
 
 Each entry maps a case, with or without its dtype, to the parts that are left out: kinds of call,
-or a numerics.
+a numerics, or one kind in one numerics.
 """
 
 OPERATORS = {
@@ -18,7 +18,10 @@ OPERATORS = {
     "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu": ("channels-last",),
 }
 
-MODULES = {}
+MODULES = {
+    # As for the chunked linear_cross_entropy above.
+    "nn.LinearCrossEntropyLoss-bfloat16": ("chunked, exact",),
+}
 
 
 def excluded(table, name, dtype):

@@ -60,11 +60,25 @@ def _geometry(tensor):
     return tensor.dtype, tuple(tensor.shape), strides, tensor.storage_offset(), tensor.is_conj()
 
 
-def _distance(tensor, truth):
-    return (tensor.detach().cpu().to(truth.dtype) - truth.detach()).nan_to_num().abs().max().item()
+def _parts(tensor):
+    """As float64, in which a complex number is two."""
+    tensor = tensor.detach().cpu().resolve_conj()
+    return (torch.view_as_real(tensor) if tensor.is_complex() else tensor).double()
 
 
-def _compare(ours, theirs, exact, truth):
+def _is_as_accurate(ours, theirs, truth):
+    """Ours is about as near to the truth as eager, and has each NaN and infinity of eager's."""
+    ours, theirs, truth = _parts(ours), _parts(theirs), _parts(truth)
+    finite = theirs.isfinite()
+    is_same = (ours == theirs) | (ours.isnan() & theirs.isnan())
+    if truth.shape != theirs.shape or not torch.where(finite, ours.isfinite(), is_same).all():
+        return False
+    truth = torch.where(truth.isfinite(), truth, theirs)
+    our_error, their_error = (torch.where(finite, x - truth, 0).abs().max() for x in (ours, theirs))
+    return bool(our_error <= ERROR_RATIO * their_error)
+
+
+def _compare(ours, theirs, exact, inputs, truth):
     if isinstance(theirs, float | complex):
         ours, theirs = torch.tensor(ours), torch.tensor(theirs)
     if not isinstance(theirs, torch.Tensor):
@@ -73,18 +87,14 @@ def _compare(ours, theirs, exact, truth):
     assert _geometry(ours) == _geometry(theirs), f"{_geometry(ours)} for {_geometry(theirs)}"
     if theirs.dtype == torch.complex32:
         ours, theirs = ours.cpu().cfloat(), theirs.cfloat()
-    if not exact and torch.equal(ours.detach().cpu(), theirs):
-        return None
     try:
-        return assert_same(ours.resolve_conj(), theirs.resolve_conj(), exact=exact)
+        return assert_same(ours.resolve_conj(), theirs.resolve_conj(), exact, inputs)
     except AssertionError:
         if exact or not (theirs.is_floating_point() or theirs.is_complex()):
             raise
         # An ill-conditioned result is judged by how far eager itself is from the truth.
         wide = truth()
-        if wide is None or not torch.equal(ours.cpu().isfinite(), theirs.isfinite()):
-            raise
-        if _distance(ours, wide) > ERROR_RATIO * _distance(theirs, wide):
+        if wide is None or not _is_as_accurate(ours, theirs, torch.as_tensor(wide)):
             raise
 
 
@@ -122,7 +132,7 @@ class Judge(contextlib.AbstractContextManager):
             want = error
             self.eager_errors.append(error)
         for numerics in ("fast", "exact"):
-            if kind in self.excluded or numerics in self.excluded or not is_dense(want):
+            if {kind, numerics, f"{kind}, {numerics}"} & {*self.excluded} or not is_dense(want):
                 continue
             with torch_wick.options(numerics=numerics, compile="always"):
                 try:
@@ -131,7 +141,7 @@ class Judge(contextlib.AbstractContextManager):
                     else:
                         got = run("wick")
                         torch_wick.sync()
-                        self._expect(got, want, numerics, lambda: run("cpu", widened(arguments)))
+                        self._expect(got, want, numerics, arguments, run)
                 except Exception as error:  # noqa: BLE001
                     text = f"{kind}, {numerics}, {label}: {type(error).__name__}: {error}"
                     self.differences.setdefault((kind, numerics), " ".join(text.split())[:700])
@@ -151,7 +161,7 @@ class Judge(contextlib.AbstractContextManager):
         if type(got) is not type(want):
             raise AssertionError(f"{got!r:.200} for {want!r:.200}")
 
-    def _expect(self, got, want, numerics, run_wide):
+    def _expect(self, got, want, numerics, arguments, run):
         if not self.values_matter:
             got, want = tree_map_only(torch.Tensor, _geometry, (got, want))
         (ours, our_shape), (theirs, their_shape) = tree_flatten(got), tree_flatten(want)
@@ -160,9 +170,9 @@ class Judge(contextlib.AbstractContextManager):
 
             def truth(number=number):
                 with contextlib.suppress(RuntimeError, TypeError):
-                    return tree_flatten(run_wide())[0][number]
+                    return tree_flatten(run("cpu", widened(arguments)))[0][number]
 
             try:
-                _compare(*pair, numerics == "exact", truth)
+                _compare(*pair, numerics == "exact", arguments, truth)
             except AssertionError as error:
                 raise AssertionError(f"result {number}: {error}") from None

@@ -97,7 +97,7 @@ def test_generated(name):
         got = call(forward, arguments, "wick", differentiates)
         torch_wick.sync()
     assert_generated()
-    assert_same(got, want)
+    assert_same(got, want, inputs=arguments)
 
 
 @pytest.mark.parametrize("name", sorted(LIBRARY))

@@ -51,7 +51,8 @@ def test_module(case, share):
         for number, sample in share.of(s for s in samples if s.forward_input is not None):
             arguments = sample.forward_input.args, sample.forward_input.kwargs
             call = forward_and_backward(info.module_cls, sample, training, dtype)
-            judge.compare("plain", f"sample {number} {sample.desc}", call, arguments)
+            kind = "chunked" if sample.constructor_input.kwargs.get("options") else "plain"
+            judge.compare(kind, f"sample {number} {sample.desc}", call, arguments)
     judge.assert_not_idle()
 
 

@@ -62,4 +62,4 @@ def test_samples(case, share):
         got = outcome(ours, arguments)
         if case.has_nondeterministic_output:
             got, want = tree_map_only(torch.Tensor, lambda t: (t.dtype, *t.shape), (got, want))
-        assert_same(got, want, exact=numerics == "exact")
+        assert_same(got, want, exact=numerics == "exact", inputs=arguments)

@@ -10,8 +10,9 @@ import torch_wick
 # The largest accepted difference in fast numerics, over the tensor's largest magnitude.
 TOLERANCE = {torch.bfloat16: 2e-2, torch.float16: 2e-3, torch.float64: 1e-12}
 FLOAT32_TOLERANCE = 5e-5
-# Results that cancel to nearly zero are judged as if they were this large.
-SMALLEST_SCALE = 0.2
+# A result that cancels keeps the rounding of its inputs, so it is judged as if it had this share of
+# their size. In float32 that allows four roundings.
+SHARE_OF_INPUTS = 0.01
 
 
 def moved(value, device):
@@ -32,21 +33,52 @@ def _strides(tensor):
     return [stride for size, stride in pairs if size > 1] if tensor.numel() else []
 
 
-def _bits(tensor):
-    if tensor.is_floating_point():
-        tensor = torch.where(tensor.isnan(), torch.nan, tensor)
+def _bytes(tensor):
     return tensor.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8)
 
 
-def _allowance(tensor):
-    if not (tensor.is_floating_point() or tensor.is_complex()) or not tensor.isfinite().any():
+def _bits(tensor):
+    """A NaN's sign and payload are free."""
+    is_float = tensor.is_floating_point()
+    return _bytes(torch.where(tensor.isnan(), torch.nan, tensor) if is_float else tensor)
+
+
+def _have_same_bytes(ours, theirs):
+    """The usual case, which is far quicker to tell than closeness."""
+    is_alike = (ours.dtype, ours.shape, ours.device) == (theirs.dtype, theirs.shape, theirs.device)
+    return is_alike and torch.equal(_bytes(ours), _bytes(theirs))
+
+
+def _largest(tensor):
+    """The largest finite magnitude among inexact numbers."""
+    if not (tensor.is_floating_point() or tensor.is_complex()) or not tensor.numel():
         return 0
-    largest = tensor[tensor.isfinite()].abs().max().item()
-    return TOLERANCE.get(tensor.dtype, FLOAT32_TOLERANCE) * max(largest, SMALLEST_SCALE)
+    wide = tensor.detach().cpu().to(torch.complex128 if tensor.is_complex() else torch.float64)
+    return torch.where(wide.isfinite(), wide.abs(), 0).max().item()
 
 
-def assert_same(got, want, exact=False):
-    """Values, dtypes, shapes and strides agree throughout two nested results."""
+def _size_of(inputs):
+    """That of the smallest tensor, as a product shrinks with any factor. It is at most 1, since a
+    result need not grow with its input: a softmax does not."""
+    tensors = [leaf for leaf in tree_flatten(inputs)[0] if isinstance(leaf, torch.Tensor)]
+    sizes = [size for size in map(_largest, tensors) if size > 0]
+    return min(1, *sizes) if sizes else 0
+
+
+def _allowance(tensor, inputs):
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return 0
+    scale = _largest(tensor)
+    if scale < SHARE_OF_INPUTS:
+        scale = max(scale, SHARE_OF_INPUTS * _size_of(inputs))
+    return TOLERANCE.get(tensor.dtype, FLOAT32_TOLERANCE) * scale
+
+
+def assert_same(got, want, exact=False, inputs=()):
+    """Values, dtypes, shapes and strides agree throughout two nested results.
+
+    Without `inputs`, even the smallest result is judged by its own size alone.
+    """
     (got_leaves, got_shape), (want_leaves, want_shape) = tree_flatten(got), tree_flatten(want)
     assert got_shape == want_shape
     for ours, theirs in zip(got_leaves, want_leaves, strict=True):
@@ -55,7 +87,10 @@ def assert_same(got, want, exact=False):
             continue
         assert _strides(ours) == _strides(theirs)
         ours, theirs = ours.detach().cpu(), theirs.detach()
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=_allowance(theirs), equal_nan=True)
+        if _have_same_bytes(ours, theirs):
+            continue
+        allowance = _allowance(theirs, inputs)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=allowance, equal_nan=True)
         assert not exact or torch.equal(_bits(ours), _bits(theirs)), "bits differ"
 
 
@@ -100,4 +135,4 @@ def check(function, *args, numerics="fast", generated=True, **kwargs):
         torch_wick.sync()
     if generated:
         assert_generated()
-    assert_same(got, want, exact=numerics == "exact")
+    assert_same(got, want, exact=numerics == "exact", inputs=(args, kwargs))

@@ -27,10 +27,13 @@ def model(x, weight):
     hidden = torch.nn.functional.gelu(hidden, approximate="tanh")
     return (hidden + x).sum(1)
 
-for rows in (2, 100):
+def tiny_gradient(x, weight):
+    return torch.ops.aten.gelu_backward(weight * 1e-9, x, approximate="tanh")
+
+for function, rows in ((model, 2), (model, 100), (tiny_gradient, 8)):
     try:
         with torch_wick.verify(folder=os.environ["FOLDER"]):
-            model(torch.randn(rows, 8).to("wick"), torch.randn(8, 8).to("wick")).cpu()
+            function(torch.randn(rows, 8).to("wick"), torch.randn(8, 8).to("wick")).cpu()
             raise SystemExit("the read went on after the difference")
     except torch_wick.VerificationError as error:
         try:
@@ -49,7 +52,8 @@ def test_a_planted_lowering_is_named_and_reproduced(tmp_path, capsys):
     printed, _ = processes.run(
         PLANTED, PLANTED_LIBRARY=planted, FOLDER=tmp_path, WICK_CACHE_DIR=tmp_path / "cache"
     )
-    small, large = map(json.loads, printed.splitlines())
+    small, large, tiny = map(json.loads, printed.splitlines())
+    assert tiny[0] == "aten::gelu_backward"
     for operator, message, script, failure in (small, large):
         assert operator == "aten::gelu"
         assert message.startswith("wick: aten::gelu gives ")
