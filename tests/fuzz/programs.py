@@ -6,17 +6,19 @@ equal eager's and no tolerance can hide a fault.
 
 import random
 import re
+import warnings
 from dataclasses import dataclass
 
 import torch
 
-from running import Run, TooLargeError, execute, namespace
+from sides import Run, Side, TooLargeError
 
 DTYPES = [torch.float32] * 6 + [torch.float64, torch.bfloat16, torch.float16, torch.bool]
 DTYPES += [torch.int64, torch.int64, torch.int32, torch.int16, torch.int8, torch.uint8]
 EXTENTS = [1, 2, 2, 3, 3, 4, 5, 7, 8, 9, 16, 17, 33]
 LONG_EXTENTS = [64, 70, 129, 300]
 MOST_ELEMENTS = 200_000
+BUFFER_ELEMENTS = [20_000] * 8 + [70_000] * 6 + [300_000] * 3 + [2_200_000]
 
 # X, Y and Z stand for tensors, D and E for axes of X, T for a dtype, K for 1, 2 or 3, B for a bool.
 INPUTS = [
@@ -158,6 +160,86 @@ ROUNDING = [
     "F.dropout(X, 0.4)",
     "X.float().nan_to_num().view(torch.int32)",
 ]
+# W stands for a large buffer and L for about its length. `p` is a large number that differs by run.
+BUFFERS = [
+    "buffer((L // c + a, c), T)",
+    "buffer((L // (b * c) + 9, b, c), T)",
+    "buffer((b, L // (b * c) + 9, c), T)",
+    "buffer((L + a,), T)",
+    "torch.zeros((L // c + a, c), dtype=T, device=device)",
+]
+# Whole buffers, which must not see a later write, or must share it.
+OF_BUFFERS = ["W.clone()", "W + 1", "W.flip(0)", "W.transpose(0, -1)", "W[K:]", "W.view(-1)"]
+PARTS = [
+    "W[p % len(W)]",
+    "W[p % len(W) :][:a]",
+    "W[p % len(W) :][:a].clone()",
+    "W[:a] + W[-a:]",
+    "W.narrow(D, p % W.size(D), 1).neg()",
+    "W[:: len(W) // K + 1]",
+    "W[indices((a,), len(W))]",
+    "W[[p % len(W), 0, -1]]",
+    "W[: K * 3].topk(1, D).values",
+    "W.amax(0)",
+    "W.long().sum()",
+]
+SMALL_WRITES = [
+    "W[p % len(W)] = data(W.shape[1:], W.dtype)",
+    "W[p % len(W)] = X",
+    "W[p % len(W)] += 1",
+    "W[K] = W[K - 1] - W[K + 1]",
+    "W[:a] = W[1 : a + 1].clone()",
+    "W[p % len(W) :][:K] = n",
+    "W[-a:].neg_()",
+    "W[:: len(W) // K + 1].zero_()",
+    "W[:, p % W.size(1) :][:, :K] = data((), W.dtype)",
+    "W[:, p % W.size(1)] = data(W[:, 0].shape, W.dtype)",
+    "W.select(D, p % W.size(D)).sub_(K)",
+    "W.view(-1)[p % W.numel() :][: X.numel()] = X.flatten().long()",
+    "W[indices((a,), len(W))] = n",
+    "W[indices((1,), len(W))] = data((1, *W.shape[1:]), W.dtype)",
+    "W.index_put_((indices((a,), min(len(W), 9)),), data((), W.dtype), accumulate=True)",
+    "W.index_add_(0, indices((K,), 2), data((K, *W.shape[1:]), W.dtype))",
+    "W.index_copy_(D, indices((1,), W.size(D)), W.narrow(D, 0, 1).clone())",
+    "W.index_fill_(D, indices((K,), W.size(D)), n)",
+    "W.scatter_(0, indices((1, *W.shape[1:]), len(W)), n)",
+    "torch.add(W[0], W[1], out=W[2])",
+    "W[K].copy_(data(W.shape[1:], W.dtype).cpu())",
+    "W[K].random_(4)",
+    "W.neg_()",
+    "for t in range(1, 3 + K): W[t] = W[t - 1].sign() + W[t + 1]",
+    "for t in range(n + 1): W[(p + t) % len(W)] = data(W.shape[1:], W.dtype)",
+    "for t in range(3): W[:, t % W.size(1)] = W[:, (t + 1) % W.size(1)].neg()",
+    "for t in range(3): W[indices((K,), len(W))] = t",
+    "for t in range(3): X.add_(W[t].flatten()[0].to(X.dtype)); W[t + 1] = X.flatten()[0].sign()",
+    "for t in range(3): W[t] = t + n; seen.append(W[indices((a,), 4)].long().sum().item())",
+]
+# In two runs of three, eager rejects one element of what `risky` and `divisors` give.
+FAILING = [
+    "X.index_select(D, risky((K * 3,), X.size(D)))",
+    "X.gather(D, risky(X.shape, X.size(D)))",
+    "X[risky((K, 2), len(X))]",
+    "X.take(risky((a,), X.numel()))",
+    "F.embedding(risky((a,), len(X)), X)",
+    "X.long() // divisors(X.shape)",
+    "X.scatter(D, risky(X.shape, X.size(D)), n)",
+    "X.cfloat().index_select(D, risky((K,), X.size(D))).real.clone()",
+]
+FAILING_WRITES = [
+    "X[risky((K * 2,), len(X))] = n",
+    "X.index_add_(D, risky((X.size(D),), X.size(D)), data(X.shape, X.dtype))",
+    "X.scatter_add_(D, risky(X.shape, X.size(D)), data(X.shape, X.dtype))",
+    "X.index_fill_(D, risky((K,), X.size(D)), n)",
+    "torch._assert_async(divisors(()))",
+    "F.one_hot(risky((a,), b), b)",
+]
+FAILING_PARTS = ["W[risky((a,), len(W))]", "W.take(risky((K,), W.numel()))"]
+FAILING_SMALL_WRITES = [
+    "W[risky((a,), len(W))] = n",
+    "W.index_add_(0, risky((3,), len(W)), data((3, *W.shape[1:]), W.dtype))",
+]
+STATEMENTS = WRITES, READS, DROPS, SMALL_WRITES, FAILING_WRITES, FAILING_SMALL_WRITES
+BUFFER_KINDS = [(BUFFERS, 1), (OF_BUFFERS, 4), (PARTS, 14), (SMALL_WRITES, 30)]
 KINDS = [
     (INPUTS, 2),
     (VIEWS, 6),
@@ -178,64 +260,87 @@ class Program:
     runs: tuple[Run, ...]
 
 
-def _tensors(names):
-    return [name for name, value in names.items() if isinstance(value, torch.Tensor)]
-
-
-def _filled(template, names, rng):
-    tensors = _tensors(names)
+def _filled(template, side, rng):
+    tensors = [name for name in side.tensors() if name[0] == "v"]
+    buffers = [name for name in side.tensors() if name[0] == "w"]
     # Recent tensors make long chains, and so large fused kernels.
     chosen = {
         letter: rng.choice(tensors[-3:] if rng.random() < 0.6 else tensors)
         for letter in "XYZ"
         if tensors
     }
-    rank = max(names[chosen["X"]].dim(), 1) if tensors else 1
+    if buffers:
+        chosen["W"] = rng.choice(buffers)
+    subject = chosen.get("W" if "W" in template else "X")
+    rank = max(side.names[subject].dim(), 1) if subject else 1
     chosen |= {"D": rng.randrange(rank), "E": rng.randrange(rank), "B": rng.random() < 0.5}
-    chosen["T"] = rng.choice(DTYPES)
+    chosen |= {"T": rng.choice(DTYPES), "L": rng.choice(BUFFER_ELEMENTS)}
     return re.sub(
-        r"\b[XYZDETKB]\b", lambda match: str(chosen.get(match[0], rng.randint(1, 3))), template
+        r"\b[WXYZDETLKB]\b", lambda match: str(chosen.get(match[0], rng.randint(1, 3))), template
     )
 
 
 def _runs(rng):
-    """The same extents twice, which reuses a plan, and then others, which may reuse a program."""
+    """The same extents again reuse a plan. Others, near or far, test the guards of a program."""
     extents = [rng.choice(EXTENTS) for _ in range(3)]
     if rng.random() < 0.15:
         extents[rng.randrange(3)] = rng.choice(LONG_EXTENTS)
-    changed = [rng.choice(EXTENTS) if rng.random() < 0.5 else extent for extent in extents]
-    return tuple(Run(rng.randrange(1000), *sizes) for sizes in (extents, extents, changed))
+    near = [max(extent + rng.choice((-1, 0, 0, 1, 8)), 1) for extent in extents]
+    far = [rng.choice(EXTENTS) if rng.random() < 0.5 else extent for extent in extents]
+    later = rng.choice([[extents, near], [extents, far], [near, far, extents]])
+    return tuple(Run(rng.randrange(1000), *sizes) for sizes in (extents, *later))
+
+
+def _kinds(rng, numerics):
+    kinds = KINDS + [(ROUNDING, 3)] * (numerics == "exact")
+    has_buffers, may_fail = rng.random() < 0.3, rng.random() < 0.35
+    if has_buffers:
+        kinds += BUFFER_KINDS
+    if may_fail:
+        kinds += [(FAILING, 4), (FAILING_WRITES, 2)]
+    if has_buffers and may_fail:
+        kinds += [(FAILING_PARTS, 5), (FAILING_SMALL_WRITES, 3)]
+    return kinds
+
+
+def _next_templates(side, kinds, rng):
+    initials = [name[0] for name in side.tensors()]
+    if initials.count("v") < 2:
+        return [template for template in INPUTS if "X" not in template]
+    if BUFFER_KINDS[0] in kinds and "w" not in initials:
+        return BUFFERS
+    return rng.choices(*zip(*kinds, strict=True))[0]
 
 
 def generate(seed):
     rng = random.Random(seed)
     numerics = "exact" if rng.random() < 0.25 else "fast"
-    kinds = KINDS + [(ROUNDING, 3)] * (numerics == "exact")
-    runs, lines, length = _runs(rng), [], rng.randint(4, 24)
-    names = namespace("cpu", numerics, runs[0])
+    kinds, runs, lines, length = _kinds(rng, numerics), _runs(rng), [], rng.randint(4, 24)
+    side = Side("cpu", numerics, runs[0])
     for _ in range(length * 4):
-        (templates,) = rng.choices(*zip(*kinds, strict=True))
-        if len(_tensors(names)) < 2:
-            templates = [template for template in INPUTS if "X" not in template]
-        line = _filled(rng.choice(templates), names, rng)
-        result = f"v{len(lines)}"
-        if templates not in (WRITES, READS, DROPS):
+        templates = _next_templates(side, kinds, rng)
+        line = _filled(rng.choice(templates), side, rng)
+        is_buffer = templates in (BUFFERS, OF_BUFFERS)
+        result = f"{'w' if is_buffer else 'v'}{len(lines)}"
+        if templates not in STATEMENTS:
             line = f"{result} = {line}"
         try:
-            execute([line], names, numerics == "fast")
-        except (RuntimeError, IndexError, ValueError, TypeError, ArithmeticError, AttributeError):
-            names.pop(result, None)
-            continue
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                if side.execute(line) is not None:
+                    continue
         except TooLargeError:
-            if names.pop(result, None) is None:
+            if side.names.pop(result, None) is None:
                 break
             continue
-        if result in names and (names[result].numel() > MOST_ELEMENTS or names[result].dim() > 5):
-            del names[result]
+        made = None if is_buffer else side.names.get(result)
+        if made is not None and (made.numel() > MOST_ELEMENTS or made.dim() > 5):
+            del side.names[result]
             continue
         lines.append(line)
         if len(lines) == length:
             break
     # What nothing holds at the end can be fused away.
-    dropped = [name for name in _tensors(names)[:-1] if rng.random() < 0.6]
+    *others, _ = side.tensors()
+    dropped = [name for name in others if rng.random() < (0.6 if name[0] == "v" else 0.2)]
     return Program(numerics, (*lines, *(f"del {name}" for name in dropped)), runs)

@@ -1,93 +1,78 @@
-"""Runs a fuzzed program on CPU eager and on the device, and compares the two."""
+"""Runs a fuzzed program on CPU eager and on the device, line by line, and compares the two."""
 
+import contextlib
+import functools
 import warnings
-from typing import NamedTuple
+from collections import Counter
 
 import torch
 
 import torch_wick
+from failures import Failure
 from oracle import assert_same
+from sides import Run, Side, TooLargeError
 
-# Integers up to these, and sums of a few of their products, are exact in the type's arithmetic.
-LARGEST = {torch.bfloat16: 128, torch.float16: 512, torch.float32: 1024, torch.float64: 1 << 20}
-
-
-class Run(NamedTuple):
-    seed: int
-    a: int
-    b: int
-    c: int
+# What the runs of this process have exercised.
+tally = Counter()
 
 
-class TooLargeError(Exception):
-    """A value has outgrown the range in which sums do not depend on their order."""
+def is_risky(line):
+    return "risky(" in line or "divisors(" in line
 
 
-def namespace(device, numerics, run):
-    generator = torch.Generator().manual_seed(run.seed)
-    torch.manual_seed(run.seed)
-
-    def data(shape, dtype):
-        values = torch.randn(shape, generator=generator) * 2
-        if numerics == "fast" or not dtype.is_floating_point:
-            values = values.long()
-        return values.to(dtype).to(device)
-
-    def indices(shape, bound):
-        return torch.randint(bound, shape, generator=generator).to(device)
-
-    tools = {"torch": torch, "F": torch.nn.functional, "data": data, "indices": indices}
-    numbers = {"s": run.seed % 7 - 2, "n": run.seed % 5, **run._asdict()}
-    return tools | numbers | {"device": device, "seen": []}
+def _is_read(line):
+    return "seen." in line or line.endswith("data_ptr()")
 
 
-def execute(lines, names, must_stay_small):
-    for line in lines:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            exec(line, names)
-        for name, value in names.items() if must_stay_small else ():
-            is_float = name in line and isinstance(value, torch.Tensor) and value.dtype in LARGEST
-            if is_float and value.numel() and not value.abs().max() <= LARGEST[value.dtype]:
-                raise TooLargeError
-
-
-def _outcome(lines, device, numerics, run):
-    names = namespace(device, numerics, run)
-    execute(lines, names, device == "cpu" and numerics == "fast")
-    torch_wick.sync()
-    tensors = {name: value for name, value in names.items() if isinstance(value, torch.Tensor)}
-    return tensors, names["seen"]
-
-
-def _compare(got, want, exact):
-    assert_same(got[1], want[1], exact)
-    for name, theirs in want[0].items():
-        ours = got[0][name]
-        assert not theirs.numel() or ours.stride() == theirs.stride(), (
-            f"the strides of {name} differ"
-        )
+def _compare(exact, name, ours, theirs):
+    if not isinstance(theirs, torch.Tensor):
+        assert ours == theirs or (ours != ours and theirs != theirs), f"{name} differs"
+        return
+    assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), f"the type of {name} differs"
+    assert not theirs.numel() or ours.stride() == theirs.stride(), f"the strides of {name} differ"
+    assert ours.storage_offset() == theirs.storage_offset(), f"the offset of {name} differs"
+    if exact:
         assert_same(ours, theirs, exact)
-        assert exact or torch.equal(ours.cpu(), theirs), f"the values of {name} differ"
-        assert ours.storage_offset() == theirs.storage_offset(), f"the offset of {name} differs"
+    else:
+        assert torch.equal(ours.cpu(), theirs), f"the values of {name} differ"
+
+
+def _run(numerics, lines, run):
+    cpu, wick = Side("cpu", numerics, run), Side("wick", numerics, run)
+    compare = functools.partial(_compare, numerics == "exact")
+    failure = None
+    for line in lines:
+        if failure and (failure.raised or _is_read(line) or is_risky(line)):
+            if not failure.raised and _is_read(line):
+                failure.raised = wick.execute(line)
+                assert failure.raised or "data_ptr" in line, f"no error by the time of {line}"
+            failure = failure.end(compare)
+        if failure:
+            failure.follow(line)
+        elif is_risky(line) and run.seed % 3 and (started := Failure(cpu, wick)).begin(line):
+            failure = started
+            tally["value errors"] += 1
+        else:
+            want, got = cpu.execute(line), wick.execute(line)
+            assert type(got) is type(want), f"{got!r} for {want!r} at {line}"
+    if failure:
+        failure.end(compare)
+    torch_wick.sync()
+    for ours, theirs in zip(wick.names["seen"], cpu.names["seen"], strict=True):
+        compare("a read", ours, theirs)
+    for name, theirs in cpu.tensors().items():
+        compare(name, wick.names[name], theirs)
+    tally["runs"] += 1
 
 
 def check(numerics, lines, runs):
-    """Each run gives eager's tensors, or eager's type of error."""
-    for run in map(Run._make, runs):
-        try:
-            want = _outcome(lines, "cpu", numerics, run)
-        except (TooLargeError, NameError):
-            continue
-        except Exception as error:  # noqa: BLE001
-            want = error
-        with torch_wick.options(numerics=numerics, compile="always"):
+    """Each run gives eager's tensors, and eager's type of error at each line that raises one."""
+    with torch_wick.options(numerics=numerics, compile="always"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        for run in runs:
             try:
-                got = _outcome(lines, "wick", numerics, run)
-            except Exception as error:
-                torch_wick.sync()
-                if type(error) is not type(want):
-                    raise
-                continue
-        assert not isinstance(want, Exception), f"eager raises {want!r}"
-        _compare(got, want, numerics == "exact")
+                with contextlib.suppress(TooLargeError):
+                    _run(numerics, lines, Run(*run))
+            finally:
+                with contextlib.suppress(Exception):
+                    torch_wick.sync()

@@ -19,3 +19,10 @@ def test_shrinking_keeps_only_what_the_failure_needs():
     needed = program.lines[2]
     small = shrunk(program, lambda candidate: needed in candidate.lines and candidate.runs)
     assert (small.lines, len(small.runs)) == ((needed,), 1)
+
+
+def test_the_programs_have_large_buffers_errors_and_changing_sizes():
+    programs = [generate(seed) for seed in range(PROGRAMS_PER_TEST)]
+    text = "\n".join(line for program in programs for line in program.lines)
+    assert all(part in text for part in ("buffer(", "for t in", "risky("))
+    assert sum(len({run[1:] for run in p.runs}) > 1 for p in programs) > len(programs) / 2

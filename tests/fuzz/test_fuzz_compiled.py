@@ -1,17 +1,20 @@
 """The fuzzer's programs under torch.compile. Each new input breaks the graph."""
 
+import itertools
+
 import pytest
 import torch
 
 from compiling import compiled
 from oracle import assert_same
 from programs import generate
-from running import namespace
+from sides import Side
 
 
 def outcome(program, run, wrap):
-    names = namespace("cpu", program.numerics, run)
-    for source in ("data", "indices"):
+    names = Side("cpu", program.numerics, run).names
+    torch.manual_seed(run.seed)
+    for source in ("data", "buffer", "indices", "risky", "divisors"):
         names[source] = torch.compiler.disable(names[source])
     held = {}
     for line in program.lines:
@@ -27,7 +30,9 @@ def outcome(program, run, wrap):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs_agree_with_eager(seed):
     torch.compiler.reset()
-    program = generate(seed)
+    # AOTAutograd refuses some writes through `as_strided`, whatever the backend.
+    programs = map(generate, itertools.count(seed * 100))
+    program = next(p for p in programs if "as_strided" not in "".join(p.lines))
     run, numerics = program.runs[0], program.numerics
     got = outcome(program, run, lambda f: compiled(f, fullgraph=False, numerics=numerics))
     want = outcome(program, run, lambda f: f)
