@@ -80,6 +80,8 @@ def prototype(entry: Entry) -> str:
         for p in parameters(entry)
     ]
     declared += [f"const View& {name}_view" for name in entry.views]
+    if entry.common_type:
+        declared.append("DType common")
     if entry.result_type:
         declared.insert(0, "const ResultType& result")
     returned = "Value" if _gives_one_value(entry) else "Results"
@@ -88,15 +90,19 @@ def prototype(entry: Entry) -> str:
 
 def adapter(entry: Entry) -> str:
     """A lambda. Arguments are read in order, so that the graph does not depend on the compiler."""
-    promotion = {"widened": "Arithmetic", "rounded": "Rounded", "moved": "None"}[entry.operands]
+    unrounded = {entry.position(name) for name in entry.unrounded + entry.mixed + entry.varying}
     lines, names = [], ["call.result_type()"] if entry.result_type else []
     for p in parameters(entry):
-        how = promotion if p.is_converted else "None"
+        how = "Arithmetic" if p.position in unrounded else "Rounded"
+        if entry.operands == "moved" or not p.is_converted:
+            how = "None"
         lines.append(
             f"const auto a{p.position} = call.get<{p.type}>({p.position}, Promotion::{how});"
         )
         names.append(f"a{p.position}")
     names += [f"call.view({entry.position(name)})" for name in entry.views]
+    if entry.common_type:
+        names.append("call.common_type()")
     if entry.arith:
         result = f"formula(Arith::{entry.arith}, {', '.join(names)})"
     else:

@@ -11,7 +11,7 @@ from .schemas import Schemas, arguments_of, name_of
 CHOICES = {
     "dtypes": ("all", "number", "float", "integer", "integral"),
     "common": ("", "result", "promoted", "same", "first"),
-    "operands": ("widened", "rounded", "moved"),
+    "operands": ("widened", "moved"),
     "geometry": ("", "lowering", "probe"),
 }
 LAYOUTS = (
@@ -48,8 +48,10 @@ class Entry:
     exact: bool = False
     overwrites: bool = False
     result_type: bool = False
+    common_type: bool = False
     per_item: bool = False
     as_is: list[str] = field(default_factory=list)
+    unrounded: list[str] = field(default_factory=list)
     mixed: list[str] = field(default_factory=list)
     structural: list[str] = field(default_factory=list)
     varying: list[str] = field(default_factory=list)

@@ -1,10 +1,10 @@
 relu: {dtypes: number, exact: true}
-threshold: {dtypes: number, exact: true}
-threshold_backward: {dtypes: number, exact: true}
-leaky_relu: {dtypes: float, exact: true}
-leaky_relu_backward: {dtypes: float, pointwise: true, exact: true}
+threshold: {dtypes: number, exact: true, unrounded: [threshold]}
+threshold_backward: {dtypes: number, exact: true, unrounded: [threshold]}
+leaky_relu: {dtypes: float, exact: true, unrounded: [negative_slope]}
+leaky_relu_backward: {dtypes: float, pointwise: true, exact: true, unrounded: [negative_slope]}
 hardtanh: {dtypes: number, results: [preserved self]}
-hardtanh_backward: {dtypes: float, pointwise: true, exact: true}
+hardtanh_backward: {dtypes: float, pointwise: true, exact: true, unrounded: [min_val, max_val]}
 hardsigmoid: {dtypes: float}
 hardsigmoid_backward: {dtypes: float, pointwise: true}
 hardswish: {dtypes: float, pointwise: true}
@@ -20,10 +20,10 @@ silu: {dtypes: float}
 silu_backward: {dtypes: float}
 gelu: {dtypes: float}
 gelu_backward: {dtypes: float}
-elu: {dtypes: float}
-elu_backward: {dtypes: float, pointwise: true}
-softplus: {dtypes: float}
-softplus_backward: {dtypes: float, pointwise: true}
+elu: {dtypes: float, unrounded: [alpha, scale, input_scale]}
+elu_backward: {dtypes: float, pointwise: true, unrounded: [alpha, scale, input_scale]}
+softplus: {dtypes: float, unrounded: [beta, threshold]}
+softplus_backward: {dtypes: float, pointwise: true, unrounded: [beta, threshold]}
 mish: {dtypes: float}
 mish_backward: {dtypes: float, pointwise: true}
 log_sigmoid_forward: {dtypes: float}

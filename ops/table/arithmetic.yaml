@@ -1,9 +1,9 @@
 add.Tensor: {exact: true}
 sub.Tensor: {exact: true, dtypes: number}
-mul.Tensor: {arith: Mul, exact: true}
-div.Tensor: {arith: Div, exact: true}
-div.Tensor_mode: {dtypes: number}
-floor_divide: {common: promoted, dtypes: number, pointwise: true}
+mul.Tensor: {arith: Mul, exact: true, unrounded: [other]}
+div.Tensor: {arith: Div, exact: true, unrounded: [other]}
+div.Tensor_mode: {dtypes: number, unrounded: [other]}
+floor_divide: {common: promoted, dtypes: number, pointwise: true, unrounded: [other]}
 fmod.Tensor: {dtypes: number}  # Not exact: eager gives NaN where the quotient overflows.
 remainder.Tensor: {dtypes: number}
 remainder.Scalar_Tensor: {common: promoted, dtypes: number}
@@ -14,11 +14,13 @@ sgn: {lowering: sign, exact: true}
 signbit: {common: first, exact: true}
 copysign.Tensor: {dtypes: float, exact: true}
 reciprocal: {exact: true}
-addcmul: {dtypes: number}
-addcdiv: {dtypes: float}
+addcmul: {dtypes: number, unrounded: [value]}
+addcdiv: {dtypes: float, unrounded: [value]}
 lerp.Tensor: {dtypes: float}
+lerp.Scalar: {dtypes: float, unrounded: [weight]}
 pow.Tensor_Tensor: {dtypes: number}
-pow.Tensor_Scalar: {lowering: pow_constant, dtypes: number, as_is: [exponent], structural: [exponent]}
+pow.Tensor_Scalar:
+  {lowering: pow_constant, dtypes: number, as_is: [exponent], structural: [exponent], common_type: true}
 maximum: {arith: Max}
 minimum: {arith: Min}
 fmax: {}

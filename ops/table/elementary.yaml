@@ -26,7 +26,7 @@ erfinv: {arith: Erfinv}
 xlogy.Tensor: {}
 logaddexp: {dtypes: float}
 logaddexp2: {dtypes: float}
-logit: {dtypes: float}
-logit_backward: {dtypes: float}
+logit: {dtypes: float, common_type: true}
+logit_backward: {dtypes: float, common_type: true}
 hypot: {dtypes: float}
 sinc: {}

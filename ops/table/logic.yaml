@@ -1,9 +1,9 @@
-eq.Tensor: {arith: Eq, common: promoted, operands: rounded, exact: true}
-ne.Tensor: {arith: Ne, common: promoted, operands: rounded, exact: true}
-lt.Tensor: {arith: Lt, common: promoted, operands: rounded, exact: true}
-le.Tensor: {arith: Le, common: promoted, operands: rounded, exact: true}
-gt.Tensor: {common: promoted, operands: rounded, exact: true}
-ge.Tensor: {common: promoted, operands: rounded, exact: true}
+eq.Tensor: {arith: Eq, common: promoted, exact: true}
+ne.Tensor: {arith: Ne, common: promoted, exact: true}
+lt.Tensor: {arith: Lt, common: promoted, exact: true}
+le.Tensor: {arith: Le, common: promoted, exact: true}
+gt.Tensor: {common: promoted, exact: true}
+ge.Tensor: {common: promoted, exact: true}
 isnan: {exact: true}
 isposinf: {common: first, exact: true}
 isneginf: {common: first, exact: true}
@@ -22,4 +22,4 @@ bitwise_right_shift.Tensor: {lowering: rshift, dtypes: integer, exact: true}
 __lshift__.Tensor: {common: promoted, dtypes: integer, pointwise: true, exact: true}
 __rshift__.Tensor: {common: promoted, dtypes: integer, pointwise: true, exact: true}
 _assert_async.msg: {lowering: assert_true, exact: true}
-isin.Tensor_Tensor: {common: promoted, operands: rounded, dtypes: number, exact: true}
+isin.Tensor_Tensor: {common: promoted, dtypes: number, exact: true}

@@ -3,7 +3,7 @@ fill_.Tensor: {operands: moved, common: first, pointwise: true, overwrites: true
 zero_: {operands: moved, overwrites: true, exact: true}
 cat: {operands: moved, result_type: true, exact: true}
 arange.start_out: {dtypes: number, as_is: [start, end, step], result_type: true}
-linspace.out: {operands: rounded, varying: [steps], result_type: true}
+linspace.out: {varying: [steps], result_type: true}
 flip: {operands: moved, results: [preserved self], exact: true}
 tril: {operands: moved, exact: true}
 triu: {operands: moved, exact: true}

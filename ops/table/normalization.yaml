@@ -6,6 +6,7 @@ native_batch_norm:
   dtypes: float
   mixed: [weight, bias, running_mean, running_var]
   varying: [momentum]
+  common_type: true
   writes: [running_mean, running_var]
   writes_if: training
   results: &batch_norm_results
@@ -24,28 +25,33 @@ _native_batch_norm_legit:
   dtypes: float
   mixed: [weight, bias, running_mean, running_var]
   varying: [momentum]
+  common_type: true
   results: *batch_norm_results
 _native_batch_norm_legit.no_stats:
   lowering: batch_norm_without_statistics
   dtypes: float
   mixed: [weight, bias]
   varying: [momentum]
+  common_type: true
   results: [batch_norm input, contiguous like weight bias, contiguous like weight bias]
 _native_batch_norm_legit_no_training:
   lowering: batch_norm_without_training
   dtypes: float
   mixed: [weight, bias, running_mean, running_var]
   varying: [momentum]
+  common_type: true
   results: *batch_norm_results
 _batch_norm_with_update:
   dtypes: float
   mixed: [weight, bias, running_mean, running_var]
   varying: [momentum]
+  common_type: true
   results: *batch_norm_results
 _batch_norm_no_update:
   dtypes: float
   mixed: [weight, bias, running_mean, running_var]
   varying: [momentum]
+  common_type: true
   results: *batch_norm_results
 batch_norm_backward:
   dtypes: float
@@ -54,6 +60,7 @@ batch_norm_backward:
   results: *batch_norm_gradients
 native_layer_norm:
   dtypes: float
+  common_type: true
   mixed: [weight, bias]
   results: [contiguous, contiguous like weight bias, contiguous like weight bias]
 native_layer_norm_backward:
@@ -62,6 +69,8 @@ native_layer_norm_backward:
   results: [contiguous, contiguous like weight, contiguous like bias]
 native_group_norm:
   dtypes: float
+  common_type: true
+  views: [input]
   mixed: [weight, bias]
   results: [suggested input, contiguous like weight bias, contiguous like weight bias]
 native_group_norm_backward:

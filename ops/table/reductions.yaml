@@ -1,5 +1,5 @@
 sum.dim_IntList: {lowering: sum_over}
-mean.dim: {lowering: mean_over, dtypes: float}
+mean.dim: {lowering: mean_over, dtypes: float, unrounded: [self]}
 amax: {}
 amin: {}
 max.dim: {lowering: max_with_index, common: first}

@@ -25,7 +25,10 @@ void Call::read(const Argument& argument, Promotion promotion, Value& result) {
     return;
   }
   const DType common = instruction_.common_type;
-  if (promotion == Promotion::Rounded || (argument.is_tensor() && !is_float(argument.dtype)))
+  // A constant is a default such as alpha=1, which every float holds, and which a cast would hide.
+  const bool is_default = !argument.is_tensor() && argument.parameter < 0 && is_float(common);
+  const bool has_integers = result.rank() > 0 && !is_float(argument.dtype);
+  if ((promotion == Promotion::Rounded && !is_default) || has_integers)
     result = cast(result, common);
   result = cast(result, arithmetic_type(common));
 }

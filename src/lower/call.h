@@ -25,7 +25,7 @@ enum class Promotion : uint8_t {
   None,
   /// To the type that the common type computes in. Floats and scalars are not rounded on the way.
   Arithmetic,
-  /// Through the common type itself, as operands of a comparison are.
+  /// Through the common type itself, so that 0.3 beside a bfloat16 tensor is 0.30078125.
   Rounded,
 };
 
@@ -35,6 +35,7 @@ class Call {
       : storages_(storages), instruction_(instruction) {}
 
   ResultType result_type() const;
+  DType common_type() const { return instruction_.common_type; }
   /// How a tensor lies in its storage. An absent one has no axes.
   const View& view(int position) const { return instruction_.arguments[position].view; }
 

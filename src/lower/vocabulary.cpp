@@ -41,6 +41,19 @@ Value squeezed(Value reduced, const Axes& axes, bool keepdim) {
 
 Extent terms_of(Value x, const Axes& axes) { return numel(permuted(x.shape(), axes)); }
 
+Value centre_of(Value x, const Axes& axes, const Axes& later) {
+  const auto combined = [&](Arith combine, Value terms) {
+    terms = reduce(combine, terms, axes);
+    return later.empty() ? terms : reduce(combine, terms, later);
+  };
+  const Value total = combined(Arith::Add, cast(x, DType::F64));
+  const Value terms = extent_like(total, terms_of(x, joined(axes, later)));
+  // A short row waits for this, and the reciprocal's rounding is lost in the cast.
+  if (x.dtype() != DType::F64) return cast(total * (1 / terms), x.dtype());
+  // No wider type is left to sum in.
+  return minimum(maximum(total / terms, combined(Arith::Min, x)), combined(Arith::Max, x));
+}
+
 Shape per_axis(const Shape& numbers, int axes) {
   require(numbers.size() == 1 || count(numbers) == axes);
   return numbers.size() == 1 ? Shape(axes, numbers[0]) : numbers;

@@ -23,12 +23,18 @@ Value squeezed(Value reduced, const Axes& axes, bool keepdim);
 /// The number of elements that a reduction over `axes` combines.
 Extent terms_of(Value x, const Axes& axes);
 
+/// A mean that cannot overflow, and that is exact if all terms are equal. Their deviations from it
+/// are then zero, where a norm would magnify any rounding. It reduces `axes`, and then `later`.
+Value centre_of(Value x, const Axes& axes, const Axes& later = {});
+
 /// An argument that gives one number for every axis, or one for each.
 Shape per_axis(const Shape& numbers, int axes);
 Shape per_axis(const Axes& numbers, int axes);
 
 /// A number of the same dtype as `model`.
 inline Value number_like(Value model, double number) { return lift(model, number); }
+/// `x` with only the precision of `dtype`, for what eager's kernel keeps in a 16-bit float.
+inline Value rounded_to(Value x, DType dtype) { return cast(cast(x, dtype), x.dtype()); }
 inline Value extent_like(Value model, Extent extent) {
   return scalar(model.graph(), extent, model.dtype());
 }

@@ -24,7 +24,9 @@ bool is_plain(const Tensor& tensor) {
 class ListKernel final : public c10::OperatorKernel {
  public:
   explicit ListKernel(const ListForm& form)
-      : item_(device_operator(form.item)), is_foreach_(form.name != form.item) {}
+      : item_(device_operator(form.item)),
+        is_foreach_(form.name != form.item),
+        rounds_its_factor_(form.name.starts_with("aten::_foreach_mul_.Scalar")) {}
 
   void operator()(const c10::OperatorHandle& op, c10::DispatchKeySet, torch::jit::Stack* stack) {
     const size_t parameters = op.schema().arguments().size();
@@ -69,7 +71,10 @@ class ListKernel final : public c10::OperatorKernel {
       if (length && *length != items.size()) return 0;
       length = items.size();
       for (const IValue& item : items) {
-        if (item.isTensor() && !is_plain(item.toTensor())) return 0;
+        if (!item.isTensor()) continue;
+        const Tensor& tensor = item.toTensor();
+        if (!is_plain(tensor)) return 0;
+        if (rounds_its_factor_ && c10::isReducedFloatingType(tensor.scalar_type())) return 0;
       }
     }
     return length.value_or(0);
@@ -99,6 +104,8 @@ class ListKernel final : public c10::OperatorKernel {
 
   const DeviceOperator& item_;
   bool is_foreach_;
+  // To a 16-bit float, which its item form does not.
+  bool rounds_its_factor_;
 };
 
 }  // namespace

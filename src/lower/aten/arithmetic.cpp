@@ -77,7 +77,7 @@ Value aten::pow(Value base, Value exponent) {
   return where((exponent < 0) & unequal(abs(base), 1), 0, power);
 }
 
-Value aten::pow_constant(Value x, Value exponent) {
+Value aten::pow_constant(Value x, Value exponent, DType common) {
   const Value literal = exponent.node().op == Op::Constant ? exponent : exponent.operand(0);
   const double power = literal.known().value();
   if (power == 0) return broadcast(number_like(x, 1), x.shape());
@@ -88,7 +88,7 @@ Value aten::pow_constant(Value x, Value exponent) {
   if (power == -0.5) return 1 / sqrt(x);
   if (power == -1) return 1 / x;
   if (power == -2) return 1 / (x * x);
-  return pow(x, cast(exponent, x.dtype()));
+  return pow(x, cast(cast(exponent, common), x.dtype()));
 }
 
 Value aten::fmax(Value a, Value b) { return where(is_nan(a) | (a < b), b, a); }

@@ -17,17 +17,18 @@ Value aten::logaddexp2(Value a, Value b) {
   return where(equal(a, b) & equal(abs(a), INFINITY), a, maximum(a, b) + excess);
 }
 
-Value aten::logit(Value x, std::optional<double> eps) {
+Value aten::logit(Value x, std::optional<double> eps, DType common) {
   if (eps >= 0) {
-    const Value low = number_like(x, *eps);
-    x = where(x < low, low, minimum(x, 1 - low));
+    const Value low = rounded_to(number_like(x, *eps), common);
+    x = where(x < low, low, minimum(x, rounded_to(1 - low, common)));
   }
   return log(x / (1 - x));
 }
 
-Value aten::logit_backward(Value grad, Value x, std::optional<double> eps) {
-  const Value low = number_like(x, eps >= 0 ? *eps : 0);
-  return where((x >= low) & (x <= 1 - low), grad / (x * (1 - x)), eps >= 0 ? 0 : NAN);
+Value aten::logit_backward(Value grad, Value x, std::optional<double> eps, DType common) {
+  const Value low = rounded_to(number_like(x, eps >= 0 ? *eps : 0), common);
+  const Value high = rounded_to(1 - low, common);
+  return where((x >= low) & (x <= high), grad / (x * (1 - x)), eps >= 0 ? 0 : NAN);
 }
 
 // The squares must neither overflow nor vanish, and an infinity beats a NaN.

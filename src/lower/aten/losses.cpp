@@ -44,6 +44,11 @@ Value unreduced(Value grad, Value x, Value target, int64_t reduction) {
   return reduction == kMean ? grad / extent_like(x, x.numel()) : grad;
 }
 
+/// For a kernel that computes in one of the 16-bit floats, and widens the other.
+Value rounded_only(DType narrow, Value number, DType common) {
+  return common == narrow ? rounded_to(number, common) : number;
+}
+
 Value weighted(Value losses, OptionalValue weight) {
   return weight ? losses * broadcast(*weight, losses.shape()) : losses;
 }
@@ -102,9 +107,10 @@ Value aten::mse_loss_backward(Value grad, Value x, Value target, int64_t reducti
   return 2 * unreduced(grad, x, target, reduction) * (x - target);
 }
 
-Value aten::smooth_l1_loss(Value x, Value target, int64_t reduction, double beta) {
+Value aten::smooth_l1_loss(Value x, Value target, int64_t reduction, double beta, DType common) {
   const Value error = abs(x - target);
-  return reduced(where(error < beta, 0.5 * error * error / beta, error - 0.5 * beta), reduction);
+  const Value knee = rounded_only(DType::F16, number_like(x, beta), common);
+  return reduced(where(error < knee, 0.5 * error * error / knee, error - 0.5 * knee), reduction);
 }
 
 Value aten::smooth_l1_loss_backward(Value grad, Value x, Value target, int64_t reduction,
@@ -113,17 +119,18 @@ Value aten::smooth_l1_loss_backward(Value grad, Value x, Value target, int64_t r
   return unreduced(grad, x, target, reduction) * clamped((x - target) / beta, -1, 1);
 }
 
-Value aten::huber_loss(Value x, Value target, int64_t reduction, double delta) {
+Value aten::huber_loss(Value x, Value target, int64_t reduction, double delta, DType common) {
   require(delta > 0 && broadcast_shape({x, target}) == x.shape());
   const Value error = abs(x - target);
-  return reduced(where(error < delta, 0.5 * error * error, delta * (error - 0.5 * delta)),
-                 reduction);
+  const Value knee = rounded_only(DType::BF16, number_like(x, delta), common);
+  return reduced(where(error < knee, 0.5 * error * error, knee * (error - 0.5 * knee)), reduction);
 }
 
-Value aten::huber_loss_backward(Value grad, Value x, Value target, int64_t reduction,
-                                double delta) {
+Value aten::huber_loss_backward(Value grad, Value x, Value target, int64_t reduction, double delta,
+                                DType common) {
   require(delta > 0);
-  return unreduced(grad, x, target, reduction) * clamped(x - target, -delta, delta);
+  const Value knee = rounded_to(number_like(x, delta), common);
+  return unreduced(grad, x, target, reduction) * minimum(maximum(x - target, -knee), knee);
 }
 
 Value aten::binary_cross_entropy(Value x, Value target, OptionalValue weight, int64_t reduction) {

@@ -1,9 +1,14 @@
 #include "aten/normalization.h"
 
+#include <cmath>
+
 #include "lower/aten/resampling.h"
 
 namespace wick {
 namespace {
+
+// The vectors of eager's layer and group norms, with or without AVX-512.
+constexpr int64_t kEagerVectorBytes = 32;
 
 struct Moments {
   Value mean;
@@ -12,11 +17,29 @@ struct Moments {
 
 /// Two passes, since one would cancel where the mean is large.
 Moments moments_of(Value x, const Axes& axes) {
-  const Value average = mean(x, axes);
+  const Value average = centre_of(x, axes);
   return {average, mean((x - average) * (x - average), axes)};
 }
 
 Value inverse_deviation(Value variance, double eps) { return 1 / sqrt(variance + eps); }
+
+/// Rounded once, as by eager's batch and group norms. They give x * scale + (bias - mean * scale),
+/// which leaves a constant row with nothing but the rounding of that product.
+Value precise_inverse_deviation(Value variance, double eps) {
+  return cast(inverse_deviation(cast(variance, DType::F64), eps), variance.dtype());
+}
+
+Value has_finite_squares(const Moments& moments) {
+  return mul_add(moments.mean, moments.mean, moments.variance) < INFINITY;
+}
+
+/// Where a row's squares overflow, eager merges its lanes into NaN. Only in a row that has both
+/// whole vectors and a remainder does the variance stay a number.
+Value has_variance(const Moments& moments, Extent length, DType common) {
+  const int64_t lanes = kEagerVectorBytes / size_of(common);
+  const Value terms = scalar(moments.mean.graph(), length);
+  return ((terms > lanes) & unequal(terms & (lanes - 1), 0)) | has_finite_squares(moments);
+}
 
 /// A weight, bias or statistic, reshaped to broadcast. If absent, it is the number `otherwise`.
 Value parameter(OptionalValue given, const Shape& shape, Value model, double otherwise) {
@@ -73,7 +96,7 @@ struct Groups {
   }
   Value by_channel(Value x) const { return copy(broadcast(x, {shape[0], shape[1], shape[2], 1})); }
   Moments moments_by_channel(Value x) const {
-    const Value average = mean_of(sum(x, {3}));
+    const Value average = centre_of(x, {3}, {2});
     const Value centred = x - by_channel(average);
     return {average, mean_of(sum(centred * centred, {3}))};
   }
@@ -121,16 +144,19 @@ Value aten::log_softmax_backward_data(Value grad, Value y, int64_t dim) {
 
 Results aten::native_batch_norm(Value x, OptionalValue weight, OptionalValue bias,
                                 OptionalValue running_mean, OptionalValue running_var,
-                                bool training, Value momentum, double eps) {
+                                bool training, Value momentum, double eps, DType common) {
   const Channels channels(x);
   require(running_mean.has_value() == running_var.has_value() && (training || running_mean));
   require(!running_mean || (running_mean->rank() == 1 && running_var->rank() == 1));
   const Moments running{parameter(running_mean, channels.shape, x, 0),
                         parameter(running_var, channels.shape, x, 1)};
   const auto [mean, variance] = training ? moments_of(x, channels.others) : running;
-  const Value rstd = inverse_deviation(variance, eps);
+  const Value rstd = (training ? precise_inverse_deviation : inverse_deviation)(variance, eps);
   const Value scale = rstd * parameter(weight, channels.shape, x, 1);
-  const Value y = mul_add(x, scale, parameter(bias, channels.shape, x, 0) - mean * scale);
+  const Value shift = parameter(bias, channels.shape, x, 0);
+  // Eager's 16-bit statistics have exact products, which leave nothing of a constant channel.
+  const Value y = training && is_half(common) ? mul_add(x - mean, scale, shift)
+                                              : mul_add(x, scale, mul_add(-mean, scale, shift));
   if (!training) {
     const Value nothing = zeros(x.graph(), {0}, x.dtype());
     return {y, nothing, nothing, flatten(mean), flatten(variance)};
@@ -165,33 +191,36 @@ Results aten::native_batch_norm_backward(Value grad, Value x, OptionalValue weig
 
 Results aten::batch_norm_legit(Value x, OptionalValue weight, OptionalValue bias,
                                Value running_mean, Value running_var, bool training, Value momentum,
-                               double eps) {
-  return native_batch_norm(x, weight, bias, running_mean, running_var, training, momentum, eps);
+                               double eps, DType common) {
+  return native_batch_norm(x, weight, bias, running_mean, running_var, training, momentum, eps,
+                           common);
 }
 
 Results aten::batch_norm_without_statistics(Value x, OptionalValue weight, OptionalValue bias,
-                                            bool training, Value momentum, double eps) {
-  return native_batch_norm(x, weight, bias, {}, {}, training, momentum, eps);
+                                            bool training, Value momentum, double eps,
+                                            DType common) {
+  return native_batch_norm(x, weight, bias, {}, {}, training, momentum, eps, common);
 }
 
 Results aten::batch_norm_without_training(Value x, OptionalValue weight, OptionalValue bias,
                                           Value running_mean, Value running_var, Value momentum,
-                                          double eps) {
-  return native_batch_norm(x, weight, bias, running_mean, running_var, false, momentum, eps);
+                                          double eps, DType common) {
+  return native_batch_norm(x, weight, bias, running_mean, running_var, false, momentum, eps,
+                           common);
 }
 
 Results aten::batch_norm_with_update(Value x, OptionalValue weight, OptionalValue bias,
                                      Value running_mean, Value running_var, Value momentum,
-                                     double eps) {
+                                     double eps, DType common) {
   return with_reserve(
-      native_batch_norm(x, weight, bias, running_mean, running_var, true, momentum, eps));
+      native_batch_norm(x, weight, bias, running_mean, running_var, true, momentum, eps, common));
 }
 
 Results aten::batch_norm_no_update(Value x, OptionalValue weight, OptionalValue bias,
                                    OptionalValue running_mean, OptionalValue running_var,
-                                   Value momentum, double eps) {
+                                   Value momentum, double eps, DType common) {
   return with_reserve(
-      native_batch_norm(x, weight, bias, running_mean, running_var, false, momentum, eps));
+      native_batch_norm(x, weight, bias, running_mean, running_var, false, momentum, eps, common));
 }
 
 Results aten::batch_norm_backward(Value grad, Value x, Value weight, OptionalValue running_mean,
@@ -203,10 +232,14 @@ Results aten::batch_norm_backward(Value grad, Value x, Value weight, OptionalVal
 }
 
 Results aten::native_layer_norm(Value x, const Shape& shape, OptionalValue weight,
-                                OptionalValue bias, double eps) {
-  const auto [mean, variance] = moments_of(x, normalized_axes(x, shape, weight, bias));
-  const Value rstd = inverse_deviation(variance, eps);
-  const Value scaled = (x - mean) * rstd * parameter(weight, shape, x, 1);
+                                OptionalValue bias, double eps, DType common) {
+  const Moments moments = moments_of(x, normalized_axes(x, shape, weight, bias));
+  const Value mean = moments.mean;
+  const Value rstd = where(has_variance(moments, numel(shape), common),
+                           inverse_deviation(moments.variance, eps), NAN);
+  // Eager's two kernels leave a constant row with different roundings.
+  const Value normal = is_half(common) ? mul_add(x, rstd, -(mean * rstd)) : (x - mean) * rstd;
+  const Value scaled = normal * parameter(weight, shape, x, 1);
   return {bias ? scaled + *bias : scaled, mean, rstd};
 }
 
@@ -224,17 +257,27 @@ Results aten::native_layer_norm_backward(Value grad, Value x, const Shape& shape
 }
 
 Results aten::native_group_norm(Value x, OptionalValue weight, OptionalValue bias, Extent batch,
-                                Extent channels, Extent positions, int64_t group, double eps) {
+                                Extent channels, Extent positions, int64_t group, double eps,
+                                const View& layout, DType common) {
   require((!weight || weight->rank() == 1) && (!bias || bias->rank() == 1));
   const Groups groups(x, batch, channels, positions, group);
   const Value grouped = reshape(x, groups.shape);
   const bool by_channel = x.rank() > 2 && has_channels_inner(x, x.rank() - 2);
-  const auto [mean, variance] =
+  const Moments moments =
       by_channel ? groups.moments_by_channel(grouped) : moments_of(grouped, {2, 3});
-  const Value rstd = inverse_deviation(variance, eps);
+  const Value mean = moments.mean;
+  // Of a channels-last input eager subtracts the squared mean, and so infinity from infinity.
+  const bool is_channels_last = x.rank() > 3 && layout.strides[1] < layout.strides.back();
+  const Value is_number = is_channels_last
+                              ? has_finite_squares(moments)
+                              : has_variance(moments, terms_of(grouped, {2, 3}), common);
+  const Value rstd = where(is_number, precise_inverse_deviation(moments.variance, eps), NAN);
   Value scale = rstd * parameter(weight, groups.per_channel, x, 1);
   if (by_channel) scale = groups.by_channel(scale);
-  const Value y = mul_add(grouped, scale, parameter(bias, groups.per_channel, x, 0) - mean * scale);
+  const Value shift = parameter(bias, groups.per_channel, x, 0);
+  const Value y = weight || bias
+                      ? mul_add(grouped, scale, mul_add(-mean, scale, shift))
+                      : (grouped - (by_channel ? groups.by_channel(mean) : mean)) * scale;
   return {reshape(y, x.shape()), reshape(mean, {batch, group}), reshape(rstd, {batch, group})};
 }
 

@@ -39,12 +39,12 @@ Value aten::addbmm(Value x, Value a, Value b, Value beta, Value alpha) {
                beta, alpha);
 }
 
-Value aten::addr(Value x, Value column, Value row, Value beta, Value alpha) {
+Value aten::addr(Value x, Value column, Value row, Value beta, Value alpha, DType common) {
   require(column.rank() == 1 && row.rank() == 1);
   const auto factor = [&](Value number) {
     require(number.dtype() == DType::I64 || number.dtype() == x.dtype() ||
             (is_float(number.dtype()) && is_float(x.dtype())));
-    return cast(number, x.dtype());
+    return cast(cast(number, common), x.dtype());
   };
   return scaled_sum(x, unsqueeze(column, 1) * row, factor(beta), factor(alpha));
 }

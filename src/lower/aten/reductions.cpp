@@ -41,7 +41,8 @@ struct Moments {
     const double lost = correction ? correction->known().value() : 1;
     require(x.numel() != 0 && std::abs(lost) < 0x1p53 && terms > static_cast<int64_t>(lost));
     const Value wide = cast(x, DType::F64);
-    const Value centre = wick::mean(wide, axes);
+    // Equal numbers of a narrower type have an exact sum already.
+    const Value centre = x.dtype() == DType::F64 ? centre_of(x, axes) : wick::mean(wide, axes);
     const Value offsets = wide - centre;
     const Value spread = sum(offsets * offsets, axes) / (extent_like(wide, terms) - lost);
     const auto finished = [&](Value v) { return squeezed(cast(v, x.dtype()), axes, keepdim); };

@@ -25,7 +25,8 @@ Results linear(Call& call) {
 Results batch_norm(Call& call) {
   const Value x = *operand(call, 0);
   return aten::native_batch_norm(x, operand(call, 1), operand(call, 2), operand(call, 3),
-                                 operand(call, 4), false, number_like(x, 0), call.get<double>(7));
+                                 operand(call, 4), false, number_like(x, 0), call.get<double>(7),
+                                 call.common_type());
 }
 
 Results adam(Call& call) {

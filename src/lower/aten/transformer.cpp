@@ -109,10 +109,11 @@ Value aten::transformer_encoder_layer_fwd(Value x, int64_t features, int64_t hea
                                           double eps, Value norm_weight_1, Value norm_bias_1,
                                           Value norm_weight_2, Value norm_bias_2, Value up_weight,
                                           Value up_bias, Value down_weight, Value down_bias,
-                                          OptionalValue mask, std::optional<int64_t> mask_type) {
+                                          OptionalValue mask, std::optional<int64_t> mask_type,
+                                          DType common) {
   const auto residual = [&](Value input, Value weight, Value bias, const auto& block) {
     const auto normalized = [&](Value y) {
-      return native_layer_norm(y, {features}, weight, bias, eps)[0];
+      return native_layer_norm(y, {features}, weight, bias, eps, common)[0];
     };
     return norms_first ? input + block(normalized(input)) : normalized(input + block(input));
   };
