@@ -44,7 +44,7 @@ def test_compiled_autograd(device):
             ours(twin, x.to(device))
             torch.manual_seed(seed)
             step(model, x)
-            assert_same(gradients(twin), gradients(model))
+            assert_same(gradients(twin), gradients(model), inputs=x)
     assert counts["captures"] > 0
     assert torch_wick.metrics()["kernel_launches"] > 0
     assert torch_wick.metrics()["fallbacks"] == {}
@@ -72,7 +72,7 @@ def test_a_budget_saves_fewer_activations(device):
         torch.compiler.reset()
         with torch._functorch.config.patch(activation_memory_budget=budget):
             size, got = train(twin, compiled(twin), x.to(device))
-        assert_same(got, want)
+        assert_same(got, want, inputs=x)
         saved.append(size)
     assert saved[0] > saved[1] > saved[2]
     assert torch_wick.metrics()["kernel_launches"] > 0

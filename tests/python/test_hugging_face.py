@@ -97,7 +97,9 @@ def test_trainer_trains_evaluates_and_resumes(folder, tmp_path):
     on_cpu, cpu_loss = run("cpu", use_cpu=True)
     assert on_cpu.device.type == "cpu"
     assert loss == pytest.approx(cpu_loss, 1e-4)
-    assert_same(model.state_dict(), on_cpu.state_dict())
+    # The keys' bias has no gradient but the rounding of activations, which are as large as a gain.
+    gain = next(m.weight for m in on_cpu.modules() if isinstance(m, torch.nn.LayerNorm))
+    assert_same(model.state_dict(), on_cpu.state_dict(), inputs=gain)
     resumed, _ = run("resumed", str(tmp_path / "wick" / "checkpoint-2"))
     assert_same(resumed.state_dict(), model.cpu().state_dict(), exact=True)
 

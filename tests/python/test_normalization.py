@@ -20,7 +20,7 @@ def operands(shape=MAPS, layout="contiguous", dtype=torch.float32, parameters=No
 
 NORMS = {
     "softmax": lambda x, w, b, *_: F.softmax(x * w + b, -1),
-    "log_softmax": lambda x, w, b, *_: F.log_softmax(x * w + b, 1),
+    "log_softmax": lambda x, w, b, *_: F.log_softmax(x * w + b[:, None, None], 1),
     "batch": lambda x, w, b, mean, var: F.batch_norm(x, mean, var, w, b, True),
     "batch_eval": lambda x, w, b, mean, var: F.batch_norm(x, mean, var, w, b),
     "instance": lambda x, w, b, mean, var: F.instance_norm(x, mean, var, w, b),
