@@ -1,6 +1,7 @@
 """The fuzzer's programs under torch.compile. Each new input breaks the graph."""
 
 import itertools
+import re
 
 import pytest
 import torch
@@ -30,9 +31,10 @@ def outcome(program, run, wrap):
 @pytest.mark.parametrize("seed", range(12))
 def test_random_programs_agree_with_eager(seed):
     torch.compiler.reset()
-    # AOTAutograd refuses some writes through `as_strided`, whatever the backend.
+    # Whatever the backend, AOTAutograd refuses some writes through `as_strided`, and after one
+    # through `unfold` gives that view other strides.
     programs = map(generate, itertools.count(seed * 100))
-    program = next(p for p in programs if "as_strided" not in "".join(p.lines))
+    program = next(p for p in programs if not re.search("as_strided|unfold", "".join(p.lines)))
     run, numerics = program.runs[0], program.numerics
     got = outcome(program, run, lambda f: compiled(f, fullgraph=False, numerics=numerics))
     want = outcome(program, run, lambda f: f)
