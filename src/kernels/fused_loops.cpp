@@ -23,6 +23,8 @@ using Kind = Term::Kind;
 
 // An f32 accumulator takes at most this many terms. Longer sums run in f64, to beat eager's error.
 constexpr int64_t kLongestNarrowSum = 32;
+// An f64 accumulator has no wider type to go to. After this many terms it joins a total.
+constexpr int64_t kLongestWideSum = 1024;
 // Independent accumulators hide the latency of a light reduction, at the price of more code.
 constexpr int kAccumulators = 4;
 
@@ -37,6 +39,7 @@ struct Shaping {
   int lanes = 1;
   int unroll = 1;
   bool widens_sums = false;
+  bool sums_in_blocks = false;
   bool scatters_rows = false;
 };
 
@@ -101,14 +104,31 @@ class Generator {
                                                               Stride::Zero) < count(serial));
   }
 
+  /// A loop whose variables are the accumulators of `folds`.
+  Regs fold_loop(Reg begin, Reg end, int64_t step, const std::vector<int>& folds,
+                 const Regs& initial, const std::function<Regs(Reg, const Regs&)>& body) {
+    if (!shaping_.sums_in_blocks || folds.empty())
+      return builder_.loop(begin, end, step, initial, body);
+    const int64_t block = step * kLongestWideSum;
+    return builder_.loop(begin, end, block, initial, [&](Reg first, Regs totals) {
+      const Regs parts = builder_.loop(first, minimum(first + block, end), step,
+                                       identities(folds, initial[0].lanes()), body);
+      for (int i = 0; i < count(folds); ++i)
+        totals[i] = builder_.arith(form_.terms[folds[i]].arith, {totals[i], parts[i]});
+      return totals;
+    });
+  }
+
   /// Covers as much of the vector axis as whole unrolled steps can. Returns where it stopped.
-  std::pair<Reg, Regs> body_loop(const Regs& outer, Reg begin, Reg end, const Regs& initial,
-                                 const Body& body) {
+  std::pair<Reg, Regs> body_loop(const Regs& outer, Reg begin, Reg end,
+                                 const std::vector<int>& folds, const Body& body) {
     const int lanes = shaping_.lanes * shaping_.unroll;
     const Reg stop = end - ((end - begin) & (lanes - 1));
-    return {stop, builder_.loop(begin, stop, lanes, initial, [&](Reg i, const Regs& carried) {
-              return body({joined(outer, {i}), shaping_.vector_axis, lanes}, carried);
-            })};
+    return {stop,
+            fold_loop(begin, stop, lanes, folds, identities(folds, lanes),
+                      [&](Reg i, const Regs& carried) {
+                        return body({joined(outer, {i}), shaping_.vector_axis, lanes}, carried);
+                      })};
   }
 
   Regs tail_loop(const Regs& outer, Reg begin, Reg end, const Regs& initial, const Body& body) {
@@ -143,14 +163,13 @@ class Generator {
     const Reg zero = builder_.index(0);
     const Reg extent = operands_.extents()[axis];
     if (axis != shaping_.vector_axis) {
-      return builder_.loop(zero, extent, 1, accumulators, [&](Reg i, const Regs& carried) {
+      return fold_loop(zero, extent, 1, folds, accumulators, [&](Reg i, const Regs& carried) {
         Point inner = point;
         inner.coordinates.push_back(i);
         return sweep(inner, folds, carried, body);
       });
     }
-    const auto [stop, wide] = body_loop(point.coordinates, zero, extent,
-                                        identities(folds, shaping_.lanes * shaping_.unroll), body);
+    const auto [stop, wide] = body_loop(point.coordinates, zero, extent, folds, body);
     for (int i = 0; i < count(folds); ++i) {
       const Arith combine = form_.terms[folds[i]].arith;
       accumulators[i] = builder_.arith(
@@ -225,6 +244,12 @@ double vector_cost(const Nest& nest, const Axis& axis, bool is_serial, int lanes
          static_cast<double>(axis.extent);
 }
 
+bool has_wide_sum(const Nest& nest) {
+  return std::ranges::any_of(nest.terms, [](const Term& term) {
+    return term.kind == Kind::Reduce && term.arith == Arith::Add && term.dtype == DType::F64;
+  });
+}
+
 bool only_scatters(const Nest& nest) {
   return std::ranges::none_of(nest.terms, [](const Term& term) {
     return term.kind == Kind::Reduce || term.kind == Kind::Scan ||
@@ -286,6 +311,8 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   }
   const int64_t step = int64_t{shaping.lanes} * shaping.unroll;
   shaping.widens_sums = volume(serial) > kLongestNarrowSum * (home == &serial ? step : 2);
+  shaping.sums_in_blocks =
+      has_wide_sum(nest) && volume(serial) > 2 * kLongestWideSum * (home == &serial ? step : 1);
 
   Launch launch;
   launch.cycles = cost * static_cast<double>(volume(axes));
@@ -304,8 +331,9 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   }
   launch.arguments = joined(bind_operands(nest, axes, replay), {chunk, chunks});
   Form form(nest, axes);
-  launch.key = joined(form.key(), {shaping.parallel_rank, shaping.vector_axis, shaping.lanes,
-                                   shaping.unroll, shaping.widens_sums, shaping.scatters_rows});
+  launch.key =
+      joined(form.key(), {shaping.parallel_rank, shaping.vector_axis, shaping.lanes, shaping.unroll,
+                          shaping.widens_sums, shaping.sums_in_blocks, shaping.scatters_rows});
   launch.generate = [&nest, form = std::move(form), shaping] {
     return Generator(nest.name(), form, shaping).generate();
   };

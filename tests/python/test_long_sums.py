@@ -66,6 +66,15 @@ def test_the_error_is_like_eagers(name):
     assert_generated()
 
 
+@pytest.mark.parametrize("axes", [(0,), (0, 1), (0, 2), (0, 1, 2)])
+def test_a_long_sum_of_doubles(axes):
+    x = torch.full((LONG + 1, 3, 3), 0.1, dtype=torch.float64)
+    sums = x.to("wick")[..., :2].sum(axes).cpu()
+    terms = x[..., :2].numel() // sums.numel()
+    assert (sums / (0.1 * terms) - 1).abs().max() < 1e-13
+    assert_generated()
+
+
 def test_more_ones_than_a_float_can_count_one_by_one():
     x = torch.ones(1 << 25, 2, device="wick")
     assert (x.t() @ x).tolist() == [[1 << 25] * 2] * 2
