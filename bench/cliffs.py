@@ -6,12 +6,8 @@ the two engines take turns. The ratio is the device's time over eager's, once bo
 """
 
 import argparse
-import multiprocessing
-import os
 import random
 import statistics
-import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 
@@ -21,6 +17,7 @@ import torchvision
 from torch import Tensor, nn
 
 import torch_wick
+from isolation import run_in_new_process, timed
 
 DEVICES = ("cpu", "wick")
 Step = Callable[[], object]
@@ -153,12 +150,6 @@ JOBS: dict[str, tuple[Job, int, int]] = {
 }
 
 
-def timed(step: Step) -> float:
-    start = time.perf_counter()
-    step()
-    return time.perf_counter() - start
-
-
 def run(name: str, scale: int) -> None:
     job, warming, timing = JOBS[name]
     steps = [job(device, scale) for device in DEVICES]
@@ -187,15 +178,7 @@ def main() -> None:
     print(f"{'':22} scale eager, ms  wick, ms  ratio  slowest step, s  compiles: cold  warm")
     for name in arguments.jobs or JOBS:
         for scale in arguments.scales:
-            with tempfile.TemporaryDirectory() as cache:
-                os.environ["WICK_CACHE_DIR"] = cache
-                process = multiprocessing.get_context("spawn").Process(
-                    target=run, args=(name, scale)
-                )
-                process.start()
-                process.join()
-            if process.exitcode != 0:
-                raise SystemExit(f"{name} failed")
+            run_in_new_process(run, name, scale)
 
 
 if __name__ == "__main__":

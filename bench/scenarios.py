@@ -7,12 +7,8 @@ caches, in which the two engines take turns. A ratio above 1 means that the devi
 
 import argparse
 import copy
-import multiprocessing
-import os
 import random
 import statistics
-import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -21,16 +17,11 @@ import torch
 from torch import Tensor, nn
 
 import torch_wick
+from isolation import run_in_new_process, timed
 from workloads import bert, llama
 
 DEVICES = ("cpu", "wick")
 NEW_TOKENS = 64
-
-
-def timed(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def report(label: str, seconds: dict[str, float]) -> None:
@@ -172,13 +163,7 @@ def main() -> None:
         flush=True,
     )
     for name in names:
-        with tempfile.TemporaryDirectory() as cache:
-            os.environ["WICK_CACHE_DIR"] = cache
-            process = multiprocessing.get_context("spawn").Process(target=run_job, args=(name,))
-            process.start()
-            process.join()
-        if process.exitcode != 0:
-            raise SystemExit(f"{name} failed")
+        run_in_new_process(run_job, name)
 
 
 if __name__ == "__main__":
