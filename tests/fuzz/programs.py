@@ -199,7 +199,7 @@ SMALL_WRITES = [
     "W[indices((a,), len(W))] = n",
     "W[indices((1,), len(W))] = data((1, *W.shape[1:]), W.dtype)",
     "W.index_put_((indices((a,), min(len(W), 9)),), data((), W.dtype), accumulate=True)",
-    "W.index_add_(0, indices((K,), 2), data((K, *W.shape[1:]), W.dtype))",
+    "W.index_add_(0, indices((K,), min(len(W), 2)), data((K, *W.shape[1:]), W.dtype))",
     "W.index_copy_(D, indices((1,), W.size(D)), W.narrow(D, 0, 1).clone())",
     "W.index_fill_(D, indices((K,), W.size(D)), n)",
     "W.scatter_(0, indices((1, *W.shape[1:]), len(W)), n)",
@@ -212,7 +212,7 @@ SMALL_WRITES = [
     "for t in range(3): W[:, t % W.size(1)] = W[:, (t + 1) % W.size(1)].neg()",
     "for t in range(3): W[indices((K,), len(W))] = t",
     "for t in range(3): X.add_(W[t].flatten()[0].to(X.dtype)); W[t + 1] = X.flatten()[0].sign()",
-    "for t in range(3): W[t] = t + n; seen.append(W[indices((a,), 4)].long().sum().item())",
+    "for t in range(3): W[t] = t + n; seen.append(W[indices((a,), min(len(W), 4))].long().sum().item())",
 ]
 # In two runs of three, eager rejects one element of what `risky` and `divisors` give.
 FAILING = [
@@ -329,6 +329,9 @@ def generate(seed):
                 warnings.simplefilter("ignore")
                 if side.execute(line) is not None:
                     continue
+                if templates in (PARTS, FAILING_PARTS) and result not in side.names:
+                    is_buffer, result, line = True, f"w{result[1:]}", f"w{line[1:]}"
+                    side.execute(line)
         except TooLargeError:
             if side.names.pop(result, None) is None:
                 break

@@ -9,7 +9,9 @@ import torch
 
 # Integers up to these, and sums of a few of their products, are exact in the type's arithmetic.
 LARGEST = {torch.bfloat16: 128, torch.float16: 512, torch.float32: 1024, torch.float64: 1 << 20}
-LARGEST_BUFFER = 1 << 22
+LARGEST_BUFFER = 2_400_000
+# A larger part of a buffer is no ordinary tensor, as its outer product could fill the memory.
+LARGEST_PART = 2000
 
 
 class Run(NamedTuple):
@@ -27,7 +29,7 @@ class TooLargeError(Exception):
 def _noise(dtype):
     """Drawing a large buffer afresh would take longer than the rest of its program."""
     generator = torch.Generator().manual_seed(0)
-    return torch.randint(-3, 4, (2 * LARGEST_BUFFER,), generator=generator).to(dtype)
+    return torch.randint(-3, 4, (LARGEST_BUFFER,), generator=generator, dtype=torch.int8).to(dtype)
 
 
 @functools.lru_cache(256)
@@ -84,6 +86,10 @@ class Side:
             exec(_parsed(line)[0], self.names)
         except Exception as error:  # noqa: BLE001
             return error
+        if line[0] == "v" and " = w" in line:
+            name = line.partition(" = ")[0]
+            if name in self.names and self.names[name].numel() > LARGEST_PART:
+                del self.names[name]
         if self.device == "cpu" and self.numerics == "fast":
             for tensor in self.tensors(line).values():
                 if tensor.dtype in LARGEST and tensor.numel():
