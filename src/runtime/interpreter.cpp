@@ -26,7 +26,7 @@ class Interpreter {
       last_use_.push_back(slot.storage->is_held() ? kNever : -1);
     for (const int position : find_live()) {
       const Instruction instruction = trace_.decode(position);
-      execute(instruction);
+      execute(instruction, position);
       for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
         if (last_use_[tensor.storage] == position) storage(tensor.storage).assign(nullptr);
       });
@@ -60,7 +60,7 @@ class Interpreter {
     return live;
   }
 
-  void execute(const Instruction& instruction) {
+  void execute(const Instruction& instruction, int position) {
     try {
       for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
         const int number = tensor.storage;
@@ -77,14 +77,15 @@ class Interpreter {
           storage(instruction.results[i].storage).assign(std::move(results[i]));
       }
     } catch (...) {
-      abandon(instruction, std::current_exception());
+      abandon(instruction, position, std::current_exception());
     }
   }
 
-  void abandon(const Instruction& instruction, const std::exception_ptr& error) {
+  void abandon(const Instruction& instruction, int position, const std::exception_ptr& error) {
     if (!first_error_) {
       first_error_ = error;
-      for (const Slot& slot : trace_.slots()) is_frozen_.push_back(slot.storage->has_memory());
+      for (const Slot& slot : trace_.slots())
+        is_frozen_.push_back(slot.storage->has_memory() && slot.made_after <= position);
       is_stale_.resize(is_frozen_.size());
     }
     for (const Argument* destination : instruction.destinations()) {

@@ -63,6 +63,8 @@ void Storage::assign(Memory memory, int64_t bytes) {
 
 void Storage::mark_changed() { version_ = ++last_version; }
 
+int64_t Storage::latest_version() { return last_version; }
+
 Storage::Derived& Storage::derived(const Words& recipe) {
   const auto found = std::find_if(derived_.begin(), derived_.end(),
                                   [&](const Derived& entry) { return entry.recipe == recipe; });

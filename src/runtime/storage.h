@@ -39,6 +39,7 @@ class Storage {
   /// Without memory, its contents are undefined until it is written.
   explicit Storage(int64_t bytes, Memory memory = {}) : bytes_(bytes), memory_(std::move(memory)) {
     mark_changed();
+    first_version_ = version_;
   }
   ~Storage();
   Storage(const Storage&) = delete;
@@ -60,6 +61,9 @@ class Storage {
   /// No two contents of any two storages have the same version.
   int64_t version() const { return version_; }
   void mark_changed();
+  /// Versions only grow, so these two tell whether a storage was made after some moment.
+  int64_t first_version() const { return first_version_; }
+  static int64_t latest_version();
 
   const std::exception_ptr& failure() const { return failure_; }
   void set_failure(std::exception_ptr failure) { failure_ = std::move(failure); }
@@ -82,6 +86,7 @@ class Storage {
   Memory memory_;
   std::optional<Transposition> private_layout_;
   int64_t version_ = 0;
+  int64_t first_version_ = 0;
   std::exception_ptr failure_;
   std::vector<Derived> derived_;
   std::vector<Use> uses_;

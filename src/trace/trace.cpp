@@ -1,5 +1,7 @@
 #include "trace/trace.h"
 
+#include <algorithm>
+
 namespace wick {
 namespace {
 
@@ -127,12 +129,16 @@ Words Trace::operators() const {
 
 int Trace::add_slot(std::shared_ptr<Storage> storage, DType dtype) {
   const bool existed = storage->has_memory();
+  const auto next = existed && may_fail_
+                        ? std::ranges::lower_bound(moments_, storage->first_version())
+                        : moments_.begin();
   // Negative, so that it cannot be mistaken for the operator that starts an instruction.
   structure_.push_back(word({Kind::None, existed, static_cast<uint16_t>(dtype), -1}));
   extents_.push_back(storage->bytes() / size_of(dtype));
   slots_.push_back({.storage = std::move(storage),
                     .dtype = dtype,
                     .existed = existed,
+                    .made_after = static_cast<int>(next - moments_.begin()),
                     .length_at = count(extents_) - 1});
   return count(slots_) - 1;
 }
@@ -142,6 +148,7 @@ void Trace::begin(const Operator& op, bool may_lower, DType common_type, int arg
   const uint8_t flags = (may_lower ? kMayLower : 0) | (convolves_directly ? kConvolvesDirectly : 0);
   may_fail_ |= op.may_fail;
   starts_.push_back({count(structure_), count(extents_), count(parameters_)});
+  moments_.push_back(Storage::latest_version());
   structure_.push_back(std::bit_cast<int64_t>(&op));
   structure_.push_back(word({Kind::None, flags, static_cast<uint16_t>(arguments), results}));
   structure_.push_back(static_cast<int64_t>(common_type));
@@ -210,6 +217,7 @@ void Trace::clear() {
   parameters_.clear();
   slots_.clear();
   starts_.clear();
+  moments_.clear();
   may_fail_ = false;
   has_backward_ = false;
 }

@@ -84,6 +84,8 @@ struct Slot {
   std::shared_ptr<Storage> storage;
   DType dtype = DType::F32;
   bool existed = false;  // Whether it had contents before the trace.
+  /// The instructions that came before it was made. The host may fill it ahead of their running.
+  int made_after = 0;
   bool is_written = false;
   bool requires_gradient = false;
   /// Whether it will have other contents in the next run, so that nothing is worth keeping of it.
@@ -150,6 +152,7 @@ class Trace {
   Words parameters_;
   std::vector<Slot> slots_;
   std::vector<Cursor> starts_;
+  Words moments_;  // By instruction: the latest version of any storage when it was recorded.
   bool may_fail_ = false;
   bool has_backward_ = false;
 };

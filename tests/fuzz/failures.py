@@ -29,7 +29,6 @@ class Failure:
         # Holding every storage keeps a later one from taking its key.
         self.known = storages
         self.doubtful, self.failed, self.unknown = set(), set(), set()
-        self.filled = set()
         self.expected = self.raised = self.targets = self.half_written = None
 
     def begin(self, line):
@@ -78,12 +77,6 @@ class Failure:
                 is_doubtful and (is_written or key not in self.known)
             ):
                 self.doubtful.add(key)
-            # The device takes a newer tensor that the host has filled for an older one.
-            if key not in self.known and ("data(" in line or "buffer(" in line):
-                self.filled.add(key)
-            if is_written and key in self.filled:
-                self.doubtful.add(key)
-                self.unknown.add(key)
             self.known[key] = tensor.untyped_storage()
 
     def end(self, compare):
