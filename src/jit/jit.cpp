@@ -5,10 +5,13 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm/Config/llvm-config.h>
+#include <sys/mman.h>
 
 #include <atomic>
+#include <cerrno>
 #include <iomanip>
 #include <mutex>
+#include <system_error>
 
 #include "jit/emitter.h"
 #include "jit/listing.h"
@@ -29,6 +32,19 @@ void check(LLVMErrorRef error) {
   if (error == nullptr) return;
   const Owned<char*, LLVMDisposeErrorMessage> message(LLVMGetErrorMessage(error));
   fail("LLVM could not load a kernel: ", message.get());
+}
+
+/// LLVM would only say that it failed to materialize a symbol.
+void require_executable_memory() {
+  void* page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) fail("out of memory: could not map a page for a kernel");
+  const int error = mprotect(page, 1, PROT_READ | PROT_EXEC) == 0 ? 0 : errno;
+  munmap(page, 1);
+  if (error == 0 || error == ENOMEM) return;
+  fail("this process is forbidden executable memory (mprotect: ",
+       std::generic_category().message(error),
+       "), as by systemd's MemoryDenyWriteExecute, SELinux or seccomp, so compiled kernels cannot "
+       "run. Allow it, or set WICK_COMPILE=never to run on PyTorch's kernels.");
 }
 
 /// Links object files into executable memory.
@@ -137,6 +153,7 @@ Listing listing(const loops::Kernel& kernel) {
 }
 
 MachineCode load(std::string object) {
+  require_executable_memory();
   static std::atomic<int64_t> serial = 0;
   const std::string symbol =
       text(std::left, std::setfill('_'), std::setw(kEntry.size()), text("wick_", serial++));

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <iomanip>
 #include <random>
 #include <system_error>
@@ -91,10 +92,21 @@ std::string environment(const char* variable) {
   return value != nullptr ? value : "";
 }
 
+/// The folder may have to be made again after the process has changed its working directory.
+std::string absolute(std::string path) {
+  std::error_code error;
+  const std::filesystem::path whole = std::filesystem::absolute(path, error);
+  return error ? std::move(path) : whole.string();
+}
+
 }  // namespace
 
 DiskCache::DiskCache(std::string path, int64_t most_bytes)
-    : path_(std::move(path)), most_bytes_(most_bytes) {
+    : path_(absolute(std::move(path))), most_bytes_(most_bytes) {
+  folder_ = open_folder();
+}
+
+int DiskCache::open_folder() {
   create_folders(path_);
   const int folder = open(path_.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   struct stat status {};
@@ -104,7 +116,22 @@ DiskCache::DiskCache(std::string path, int64_t most_bytes)
     close(folder);
     give_up("another user owns it or can write to it");
   } else {
-    folder_ = folder;
+    return folder;
+  }
+  return -1;
+}
+
+void DiskCache::follow_path() {
+  struct stat named {};
+  struct stat held {};
+  if (stat(path_.c_str(), &named) == 0 && fstat(folder_, &held) == 0 &&
+      named.st_dev == held.st_dev && named.st_ino == held.st_ino) {
+    return;
+  }
+  if (const int folder = open_folder(); folder >= 0) {
+    // Other threads are using the descriptor, so its number must stay.
+    dup3(folder, folder_, O_CLOEXEC);
+    close(folder);
   }
 }
 
@@ -132,6 +159,7 @@ std::optional<std::string> DiskCache::find(std::string_view key) const {
 }
 
 void DiskCache::store(std::string_view key, std::string_view contents) {
+  if (is_writable_) follow_path();
   if (!is_writable_) return;
   const std::string rest = text(heading_for(key), contents);
   const std::string entry = digest(rest) + rest;
@@ -144,12 +172,11 @@ void DiskCache::store(std::string_view key, std::string_view contents) {
   const std::string draft = text("draft-", getpid(), '-', std::random_device()(), kSuffix);
   const int file =
       openat(folder_, draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
-  if (file < 0) return give_up(last_error());
-  if (write_and_close(file, entry) &&
+  if (file >= 0 && write_and_close(file, entry) &&
       renameat(folder_, draft.c_str(), folder_, name_for(key).c_str()) == 0) {
     return;
   }
-  // Another process's trim may have taken the draft.
+  // Another process may have just deleted the draft, or the folder.
   if (errno != ENOENT) give_up(last_error());
   unlinkat(folder_, draft.c_str(), 0);
 }

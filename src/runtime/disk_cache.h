@@ -34,6 +34,10 @@ class DiskCache {
   void clear() const { trim(0); }
 
  private:
+  /// Negative, after a warning, if it cannot be used.
+  int open_folder();
+  /// Takes up a new folder if the old one has been deleted or moved.
+  void follow_path();
   void trim(int64_t room) const;
   void give_up(std::string_view reason);
 

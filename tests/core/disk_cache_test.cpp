@@ -40,6 +40,30 @@ TEST_F(DiskCacheTest, AnotherInstanceFindsWhatWasStored) {
   EXPECT_EQ(cache.find("other"), std::nullopt);
 }
 
+TEST_F(DiskCacheTest, AFolderThatIsDeletedOrMovedIsMadeAgain) {
+  const std::string path = folder_ + "/parent/cache";
+  DiskCache cache(path, kRoom);
+  cache.store("one", "1");
+  fs::remove_all(folder_ + "/parent");
+  cache.store("two", "2");
+  EXPECT_EQ(cache.find("two"), "2");
+  EXPECT_EQ(DiskCache(path, kRoom).find("two"), "2");
+  fs::rename(path, folder_ + "/trash");
+  cache.store("three", "3");
+  EXPECT_EQ(DiskCache(path, kRoom).find("three"), "3");
+}
+
+TEST_F(DiskCacheTest, AReplacementThatOthersCanWriteToIsNotTrusted) {
+  DiskCache cache(folder_, kRoom);
+  fs::remove(folder_);
+  fs::create_directory(folder_);
+  fs::permissions(folder_, fs::perms::all);
+  testing::internal::CaptureStderr();
+  cache.store("key", "contents");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), HasSubstr("can write to it"));
+  EXPECT_TRUE(files().empty());
+}
+
 TEST_F(DiskCacheTest, NoTruncatedOrAlteredEntryIsFound) {
   DiskCache cache(folder_, kRoom);
   cache.store("key", "contents");
