@@ -1,6 +1,8 @@
 #include "runtime/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
@@ -29,6 +31,14 @@ struct Block {
 
 bool serves(int64_t capacity, int64_t bytes) {
   return bytes <= capacity && capacity - bytes <= capacity / kSlackParts;
+}
+
+/// Advises the kernel on the pages of this size that lie wholly within the block.
+void advise(Block block, int64_t page, int advice) {
+  const auto address = std::bit_cast<int64_t>(block.data);
+  const int64_t skipped = round_up(address, page) - address;
+  if (const int64_t pages = (block.bytes - skipped) / page; pages > 0)
+    madvise(static_cast<char*>(block.data) + skipped, pages * page, advice);
 }
 
 class Recycler {
@@ -64,6 +74,14 @@ class Recycler {
     shrink_to(kMostIdleBytes);
   }
 
+  /// No trim reaches the top of another thread's heap, or the blocks of a preloaded allocator.
+  void discard_all() {
+    const std::lock_guard lock(block_mutex);
+    for (const Block block : idle_) advise(block, sysconf(_SC_PAGESIZE), MADV_DONTNEED);
+    shrink_to(0);
+  }
+
+ private:
   /// Call it under the lock.
   void shrink_to(int64_t bytes) {
     for (; idle_bytes_ > bytes; idle_.pop_back()) {
@@ -73,7 +91,6 @@ class Recycler {
     }
   }
 
- private:
   std::deque<Block> idle_;  // The most recently used, and so the likeliest to be cached, first.
   int64_t idle_bytes_ = 0;
 };
@@ -98,11 +115,7 @@ void* allocate_fresh(int64_t bytes) {
   }
   if (data == nullptr) fail("out of memory: could not allocate ", bytes, " bytes");
   // Aligning the block itself to a huge page would leave gaps as large as a layer's weights.
-  const auto address = std::bit_cast<int64_t>(data);
-  const int64_t skipped = round_up(address, kHugePage) - address;
-  if (const int64_t pages = (bytes - skipped) / kHugePage; pages > 0) {
-    madvise(static_cast<char*>(data) + skipped, pages * kHugePage, MADV_HUGEPAGE);
-  }
+  advise({data, bytes}, kHugePage, MADV_HUGEPAGE);
   return data;
 }
 
@@ -111,17 +124,18 @@ void* allocate_fresh(int64_t bytes) {
 Memory allocate(int64_t bytes) {
   Block block = bytes < kSmallestRecycled ? Block{} : Recycler::instance().take(bytes);
   if (block.data == nullptr) block = {allocate_fresh(bytes), bytes};
-  memory_use.add(bytes);
+  memory_use.add(block.data, bytes);
   return {block.data, [bytes, capacity = block.bytes](void* data) {
-            memory_use.add(-bytes);
+            memory_use.add(data, -bytes);
             capacity < kSmallestRecycled ? std::free(data)
                                          : Recycler::instance().give(data, capacity);
           }};
 }
 
 void release_idle_blocks() {
-  const std::lock_guard lock(block_mutex);
-  Recycler::instance().shrink_to(0);
+  Recycler::instance().discard_all();
+  // Small tensors, and those that PyTorch's kernels made, went straight back to the C library.
+  malloc_trim(0);
 }
 
 }  // namespace wick

@@ -31,14 +31,20 @@ struct MemoryUse {
   /// Those, and the idle blocks that wait to be used again.
   Gauge reserved;
 
-  void add(int64_t bytes) {
+  /// Hears of each block as it is added, on the thread that adds it.
+  std::atomic<void (*)(void* address, int64_t bytes)> listener = nullptr;
+
+  /// A block that is freed has a negative size.
+  void add(void* address, int64_t bytes) {
     allocated.add(bytes);
     reserved.add(bytes);
+    if (const auto tell = listener.load(std::memory_order_relaxed)) tell(address, bytes);
   }
 };
 
 inline constinit MemoryUse memory_use;
 
+/// Gives their pages back to the system, and not only to the C library.
 void release_idle_blocks();
 
 /// Guards the lists of blocks. Its holder takes no other lock.

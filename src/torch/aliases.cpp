@@ -51,8 +51,8 @@ Memory adopt(const c10::Storage& storage, bool is_shared) {
   const auto bytes = static_cast<int64_t>(storage.nbytes());
   // Memory that PyTorch did not allocate may need Python's lock to be freed.
   if (!is_shared && bytes > 0 && storage.resizable()) {
-    memory_use.add(bytes);
-    return {storage.mutable_data(), [storage, bytes](void*) { memory_use.add(-bytes); }};
+    memory_use.add(storage.mutable_data(), bytes);
+    return {storage.mutable_data(), [storage, bytes](void* data) { memory_use.add(data, -bytes); }};
   }
   Memory copy = allocate(bytes);
   if (bytes > 0) std::memcpy(copy.get(), storage.data(), bytes);

@@ -5,6 +5,7 @@
 #include <ATen/TensorSubclassLikeUtils.h>
 #include <ATen/ops/_assert_async.h>
 #include <ATen/ops/_stack_native.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/constant_pad_nd_native.h>
 #include <ATen/ops/cumprod_backward_native.h>
 #include <ATen/ops/empty.h>
@@ -35,6 +36,13 @@ Tensor& eye(int64_t rows, int64_t columns, Tensor& out) {
 }
 
 Tensor& square_eye(int64_t size, Tensor& out) { return eye(size, size, out); }
+
+/// PyTorch's form for devices expects the new axis to be there already, and CPU's does not.
+Tensor& stack_into(at::TensorList tensors, int64_t dim, Tensor& out) {
+  std::vector<Tensor> slices;
+  for (const Tensor& tensor : tensors) slices.push_back(tensor.unsqueeze(dim));
+  return at::cat_out(out, slices, dim);
+}
 
 /// A tensor that is known to be zero, such as the gradient of `sgn`.
 Tensor zero_tensor(c10::IntArrayRef sizes, std::optional<at::ScalarType> type,
@@ -174,7 +182,7 @@ void register_compositions(torch::Library& aten, torch::Library& above_autograd)
   using torch::CppFunction;
   aten.impl("roll", TORCH_FN(at::native::roll));
   aten.impl("_stack", TORCH_FN(at::native::_stack));
-  aten.impl("_stack.out", TORCH_FN(at::native::_stack_out));
+  aten.impl("_stack.out", TORCH_FN(stack_into));
   aten.impl("eye.out", TORCH_FN(square_eye));
   aten.impl("eye.m_out", TORCH_FN(eye));
   aten.impl("_efficientzerotensor", TORCH_FN(zero_tensor));

@@ -8,6 +8,7 @@
 
 #include "torch/allocators.h"
 #include "torch/generators.h"
+#include "torch/profiling.h"
 #include "torch/registration.h"
 #include "torch/request.h"
 #include "torch/storages.h"
@@ -61,11 +62,23 @@ class Guard final : public c10::impl::DeviceGuardImplInterface {
     return the_device();
   }
 
+  /// PyTorch's kernels take the types that no generated one does. None is quantized.
+  c10::DeviceCapability getDeviceCapability(c10::Device device) const override {
+    check_device(device);
+    c10::DeviceCapability capability;
+    for (int type = 0; type < c10::NumScalarTypes; ++type) {
+      if (c10::isQIntType(static_cast<c10::ScalarType>(type)))
+        capability.capability_data.capability_bits &= ~(uint64_t{1} << type);
+    }
+    return capability;
+  }
+
   c10::Stream getStream(c10::Device) const override { return stream(); }
   c10::Stream getDefaultStream(c10::Device) const override { return stream(); }
   c10::Stream getNewStream(c10::Device, int) const override { return stream(); }
   c10::Stream getStreamFromGlobalPool(c10::Device, bool) const override { return stream(); }
   c10::Stream exchangeStream(c10::Stream) const override { return stream(); }
+  void* getStreamNativeHandle(c10::Stream) const override { return nullptr; }
   bool queryStream(const c10::Stream&) const override { return true; }
   void synchronizeStream(const c10::Stream&) const override { synchronize(); }
   void synchronizeDevice(c10::DeviceIndex) const override { synchronize(); }
@@ -150,6 +163,7 @@ void register_device() {
   c10::impl::registerDeviceGuard(kDeviceType, new Guard);
   at::RegisterPrivateUse1HooksInterface(new Hooks);
   c10::SetAllocator(kDeviceType, device_allocator());
+  register_with_profiler();
 }
 
 }  // namespace wick::bridge

@@ -10,6 +10,7 @@
 #include "torch/capture.h"
 #include "torch/encode.h"
 #include "torch/generators.h"
+#include "torch/profiling.h"
 #include "torch/refusals.h"
 #include "torch/request.h"
 #include "torch/storages.h"
@@ -158,11 +159,14 @@ bool names_device(const IValue& value) {
   return found;
 }
 
-/// A nested tensor's geometry lives on the host, whatever its device.
-bool describes_nested_tensor(const c10::FunctionSchema& schema) {
+/// A nested tensor's geometry lives on the host, whatever its device. So do packed weights, which
+/// are C++ objects in the guise of tensors.
+bool gives_host_tensor(const c10::FunctionSchema& schema) {
   return schema.name() == "aten::_nested_tensor_size" ||
          schema.name() == "aten::_nested_tensor_strides" ||
-         schema.name() == "aten::_nested_tensor_storage_offsets";
+         schema.name() == "aten::_nested_tensor_storage_offsets" ||
+         schema.name().starts_with("aten::fbgemm_pack_") ||
+         schema.name() == "aten::_wrapped_linear_prepack";
 }
 
 /// A random fill that has to wait its turn draws into a fresh tensor, and records the copy.
@@ -223,13 +227,14 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
 
   try {
     const PlainKernels plain;
+    const DeviceWork work;
     op.callBoxed(stack);
   } catch (...) {
     aliases.write_back();
     throw;
   }
   aliases.write_back();
-  if (!is_for_device || describes_nested_tensor(schema)) return;
+  if (!is_for_device || gives_host_tensor(schema)) return;
   for (auto result = stack->begin() + static_cast<int64_t>(first); result != stack->end();
        ++result) {
     *result =

@@ -10,6 +10,7 @@
 #include "torch/aliases.h"
 #include "torch/dtypes.h"
 #include "torch/encode.h"
+#include "torch/profiling.h"
 #include "torch/request.h"
 #include "torch/settings.h"
 
@@ -110,6 +111,7 @@ class TorchHost final : public Host {
                                    const std::function<void*(int)>& address_of) override {
     const Request request(Purpose::LibraryCall, instruction.op->name, &instruction);
     const PlainKernels plain;
+    const DeviceWork work;
     const Aliases aliases(instruction, address_of);
     torch::jit::Stack stack = decode(instruction, [&](int slot) { return aliases.of(slot); });
     call_kernel(*instruction.op, stack);

@@ -11,6 +11,7 @@
 
 #include "torch/fallback.h"
 #include "torch/older_releases.h"
+#include "torch/raw_readers.h"
 #include "torch/registration.h"
 
 namespace wick::bridge {
@@ -24,7 +25,8 @@ Tensor dropout(const Tensor& input, double p, bool train) {
   TORCH_CHECK(p >= 0 && p <= 1, "dropout probability has to be between 0 and 1, but got ", p);
   if (p == 0 || !train || input.numel() == 0) return input;
   if (p == 1) return input * at::zeros({}, input.options());
-  return input * at::empty_like(input).bernoulli_(1 - p).div_(1 - p);
+  const auto real = c10::toRealValueType(input.scalar_type());
+  return input * at::empty_like(input, real).bernoulli_(1 - p).div_(1 - p);
 }
 
 /// The last four arguments choose among a GPU's libraries.
@@ -60,6 +62,7 @@ void register_overrides(torch::Library& aten, torch::Library& above_autograd) {
   aten.impl("_fused_sdp_choice", TORCH_FN(at::native::_fused_sdp_choice_cpp));
   at::native::_fused_sdp_choice_stub.set_privateuse1_dispatch_ptr(
       at::native::_fused_sdp_choice_cpp);
+  register_raw_readers(aten, above_autograd);
   register_for_older_releases(above_autograd);
 }
 

@@ -12,6 +12,7 @@ bool may_be_on_host(const c10::FunctionSchema& schema, const c10::Argument& para
   static constexpr std::array kNames = {"lengths", "input_lengths", "target_lengths", "batch_sizes",
                                         "scalars"};
   return std::find(kNames.begin(), kNames.end(), parameter.name()) != kNames.end() ||
+         parameter.name().starts_with("packed") ||
          *parameter.real_type() == *c10::ListType::ofOptionalTensors() ||
          schema.name().find("nested") != std::string::npos ||
          schema.name().starts_with("aten::_foreach_copy");

@@ -3,6 +3,7 @@
 #include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/native/Resize.h>
+#include <ATen/native/ResizeCommon.h>
 #include <ATen/native/TensorFactories.h>
 #include <ATen/ops/_reshape_alias_native.h>
 #include <ATen/ops/as_strided_native.h>
@@ -36,6 +37,11 @@ c10::DimVector strides_in(IntArrayRef sizes, optional<at::MemoryFormat> format) 
   return c10::DimVector(at::detail::empty_meta(sizes, at::kByte, format).strides());
 }
 
+bool fills_uninitialized_memory() {
+  const at::Context& context = at::globalContext();
+  return context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory();
+}
+
 Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, optional<at::ScalarType> type,
                      optional<at::Layout> layout, optional<at::Device> device,
                      optional<bool> pin_memory) {
@@ -45,10 +51,7 @@ Tensor empty_strided(IntArrayRef sizes, IntArrayRef strides, optional<at::Scalar
   at::detail::check_size_nonnegative(sizes);
   keep_backward_on_this_thread();
   Tensor tensor = make_tensor(c10::dtype_or_default(type), sizes, strides);
-  const at::Context& context = at::globalContext();
-  if (context.deterministicAlgorithms() && context.deterministicFillUninitializedMemory()) {
-    at::native::fill_empty_deterministic_(tensor);
-  }
+  if (fills_uninitialized_memory()) at::native::fill_empty_deterministic_(tensor);
   return tensor;
 }
 
@@ -60,7 +63,9 @@ Tensor empty(IntArrayRef sizes, optional<at::ScalarType> type, optional<at::Layo
 
 const Tensor& resize(const Tensor& self, IntArrayRef sizes, optional<at::MemoryFormat> format) {
   TORCH_CHECK(format != at::MemoryFormat::Preserve, "Unsupported memory format", *format);
+  const auto bytes = static_cast<int64_t>(self.storage().nbytes());
   if (format || self.sizes() != sizes) set_geometry(self, sizes, strides_in(sizes, format));
+  if (fills_uninitialized_memory()) at::native::fill_resize_deterministic_(self, bytes);
   return self;
 }
 
@@ -78,6 +83,9 @@ Tensor& set_storage(Tensor& self, at::Storage storage, int64_t offset, IntArrayR
 }
 
 Tensor& set_nothing(Tensor& self) { return set_storage(self, make_storage(0), 0, {0}, {1}); }
+
+/// Memory is never reused before the work that needs it has run, whatever the stream.
+void record_stream(Tensor&, c10::Stream) {}
 
 /// Lets `module.to()` move a parameter in place, so that tied weights and optimizers follow it.
 bool has_compatible_shallow_copy_type(const Tensor& self, const Tensor& from) {
@@ -100,6 +108,7 @@ void register_tensor_operators(torch::Library& aten) {
   aten.impl("set_.source_Storage", TORCH_FN(at::native::set_));
   aten.impl("set_.source_Storage_storage_offset", TORCH_FN(set_storage));
   aten.impl("set_.source_Tensor", TORCH_FN(at::native::set_tensor_));
+  aten.impl("record_stream", TORCH_FN(record_stream));
   aten.impl("is_set_to", TORCH_FN(at::native::is_set_to));
   aten.impl("as_strided", TORCH_FN(at::native::as_strided_tensorimpl));
   aten.impl("view", TORCH_FN(at::native::view));

@@ -5,6 +5,7 @@
 #include <torch/library.h>
 
 #include "torch/aliases.h"
+#include "torch/profiling.h"
 #include "torch/record.h"
 #include "torch/registration.h"
 #include "torch/request.h"
@@ -46,6 +47,7 @@ bool try_writing_from_host(const Tensor& target, const Tensor& source) {
     core_storage(target.storage())->mark_changed();
   });
   const PlainKernels plain;
+  const DeviceWork work;
   alias.copy_(source);
   return true;
 }
@@ -56,6 +58,7 @@ Tensor& copy(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
     if (self.is_meta()) return self;
     const Tensor alias = read_on_host(source);
     const PlainKernels plain;
+    const DeviceWork work;
     return self.copy_(alias);
   }
   if (source._is_zerotensor()) return self.zero_();

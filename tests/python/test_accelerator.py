@@ -1,6 +1,8 @@
 """What code written for any accelerator asks of the device."""
 
 import gc
+import resource
+from pathlib import Path
 
 import pytest
 import torch
@@ -96,3 +98,68 @@ def test_a_loader_with_workers_and_pinned_memory_feeds_the_device():
             batch.zero_()
     torch.testing.assert_close(total.cpu(), 2 * rows.sum(0))
     assert_generated()
+
+
+def test_streams_need_no_care():
+    x = torch.ones(4, device="wick") + 1
+    x.record_stream(accelerator.current_stream())
+    assert accelerator.current_stream().native_handle == 0
+    assert torch_wick.metrics()["executions"] == 0
+    assert x.tolist() == [2] * 4
+
+
+def test_the_capability_lists_the_dtypes_that_the_device_holds():
+    dtypes = accelerator.get_device_capability()["supported_dtypes"]
+    assert {torch.float32, torch.bfloat16, torch.int64, torch.bool, torch.complex64} <= dtypes
+    assert torch.qint8 not in dtypes
+    assert all(torch.empty(2, dtype=each, device="wick").dtype == each for each in dtypes)
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize()
+
+
+@pytest.mark.parametrize("compile_mode", ["always", "never"])
+@pytest.mark.parametrize("kibibytes", [64, 1024])
+def test_emptying_the_cache_shrinks_the_process(compile_mode, kibibytes):
+    torch.empty(16 * MIB, dtype=torch.uint8)  # Once it is freed, smaller blocks come from the heap.
+    settled_memory()
+    tensors, pins = [], []
+    with torch_wick.options(compile=compile_mode):
+        for _ in range(128 * 1024 // kibibytes):
+            tensors.append(torch.ones(kibibytes * 256, device="wick") + 1)
+            accelerator.synchronize()
+            pins.append(torch.empty(512))  # So that the heap cannot simply shrink from its top.
+    before = resident_bytes()
+    del tensors
+    accelerator.empty_cache()
+    assert before - resident_bytes() > 96 * MIB
+
+
+@pytest.fixture
+def deterministic():
+    torch.use_deterministic_algorithms(True)
+    yield
+    torch.use_deterministic_algorithms(False)
+
+
+UNINITIALIZED = {
+    "resize_": lambda x: x.resize_(3, 3),
+    "resize_ of a view": lambda x: x[2:].resize_(5),
+    "resize_ back": lambda x: x.resize_(2).resize_(6),
+    "resize_as_": lambda x: x.resize_as_(x.new_zeros(7)),
+    "empty_like": torch.empty_like,
+    "new_empty": lambda x: x.new_empty(3),
+    "new_empty_strided": lambda x: x.new_empty_strided((2, 2), (1, 3)),
+    "empty_permuted": lambda x: torch.empty_permuted((2, 3), (1, 0), device=x.device),
+}
+
+
+@pytest.mark.usefixtures("deterministic")
+@pytest.mark.parametrize("dtype", [torch.float32, torch.int32, torch.bool, torch.cfloat], ids=str)
+@pytest.mark.parametrize("make", UNINITIALIZED)
+def test_deterministic_mode_fills_new_memory(make, dtype):
+    got, want = (
+        UNINITIALIZED[make](torch.arange(4, device=device).to(dtype)) for device in ("wick", "cpu")
+    )
+    torch.testing.assert_close(got.cpu(), want, equal_nan=True)

@@ -5,6 +5,7 @@
 
 #include "runtime/profile.h"
 #include "torch/diagnostics/watcher.h"
+#include "torch/profiling.h"
 
 namespace wick::bridge {
 namespace {
@@ -28,6 +29,7 @@ constexpr at::RecordScope kScope = at::RecordScope::FUNCTION;
 class KernelTimer final : public KernelObserver {
  public:
   void start(const KernelCall& call) override {
+    if (!work_) work_.emplace();
     if (event_.emplace(kScope).isActive())
       event_->before(kernel_name(origins_of(*call.step)), c10::ArrayRef<const c10::IValue>());
     // The other threads do not wait for this one, so the totals are added up later.
@@ -36,6 +38,7 @@ class KernelTimer final : public KernelObserver {
 
   void stop() override {
     event_.reset();
+    work_.reset();
     for (Clock::time_point end = Clock::now(); !starts_.empty(); starts_.pop_back()) {
       const auto [call, start] = starts_.back();
       profiler->profile.add(*call, std::exchange(end, start) - start);
@@ -43,6 +46,7 @@ class KernelTimer final : public KernelObserver {
   }
 
  private:
+  std::optional<DeviceWork> work_;
   std::optional<at::RecordFunction> event_;
   std::vector<std::pair<const KernelCall*, Clock::time_point>> starts_;
 };
