@@ -1,19 +1,26 @@
 """Keeps the loading of a checkpoint out of the step that follows it."""
 
 from collections.abc import Callable
-from itertools import chain
 from typing import Any
 
 from torch import nn
 
-from ._patches import wrap
+from ._patches import is_on_device, wrap
 from ._runtime import sync
 
 
-def _load_at_once(load: Callable[..., Any], module: nn.Module, *args: Any, **kwargs: Any) -> Any:
+def _holds_device_tensors(module: nn.Module | None) -> bool:
+    """It walks as loading does. `parameters()` can be overridden, and needs modules to hash."""
+    return module is not None and (
+        any(map(is_on_device, [*module._parameters.values(), *module._buffers.values()]))
+        or any(map(_holds_device_tensors, module._modules.values()))
+    )
+
+
+def _load_at_once(load: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     """With the copies fused into it, that step would be another program, with other rounding."""
     keys = load(module, *args, **kwargs)
-    if any(each.device.type == "wick" for each in chain(module.parameters(), module.buffers())):
+    if _holds_device_tensors(module):
         sync()
     return keys
 

@@ -1,13 +1,10 @@
 """Cuts the trace at optimizer steps, and chooses the form that each optimizer takes."""
 
-import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
-import torch.optim._functional  # TorchScript compiles its `adam`, so it must get the original.
 from torch import Tensor
 from torch.optim import Adam, Optimizer
 from torch.optim.optimizer import (
@@ -15,18 +12,33 @@ from torch.optim.optimizer import (
     register_optimizer_step_pre_hook,
 )
 from torch.overrides import has_torch_function
-from torch.utils._foreach_utils import _get_foreach_kernels_supported_devices
+from torch.utils.weak import WeakIdKeyDictionary
 
 from ._library import native
+from ._patches import is_on_device, wrap_everywhere
 
+_OTHER_FUNCTIONALS = ("adadelta", "adagrad", "adamax", "nadam", "radam", "rmsprop", "sgd")
 _ADAM_VARIANTS = ("foreach", "fused", "amsgrad", "maximize", "capturable", "differentiable")
 _ADAM_NUMBERS = ("lr", "beta1", "beta2", "weight_decay", "eps")
 
 
-def _device_entries(state: dict[Any, Any]) -> list[tuple[Tensor, dict[str, Any]]]:
-    return [
-        (key, entry) for key, entry in state.items() if isinstance(key, Tensor) and not key.is_cpu
-    ]
+def _uses_device(optimizer: Optimizer) -> bool:
+    groups = getattr(optimizer, "param_groups", ())
+    with torch._C.DisableTorchFunction():
+        return any(getattr(each, "is_wick", False) for group in groups for each in group["params"])
+
+
+def _device_entries(state: Any) -> dict[Tensor, Any]:
+    """An optimizer may keep its state in any form. Only that of a known parameter can be undone."""
+    if not isinstance(state, Mapping):
+        return {}
+    return {key: entry for key, entry in state.items() if getattr(key, "is_wick", False)}
+
+
+def _values(entry: Any) -> list[Any]:
+    if isinstance(entry, Mapping):
+        return list(entry.values())
+    return list(entry) if isinstance(entry, list | tuple) else [entry]
 
 
 class _HostState:
@@ -38,12 +50,13 @@ class _HostState:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self._errors = native.late_errors.default()
-        self._state = optimizer.state
-        self._entries = [pair for pair in _device_entries(self._state) if pair[1]]
+        self._state: Any = getattr(optimizer, "state", None)
+        entries = [(key, _values(entry)) for key, entry in _device_entries(self._state).items()]
+        self._started = [key for key, values in entries if values]
         self._counts = [
             (value, value.item())
-            for _, entry in self._entries
-            for value in entry.values()
+            for _, values in entries
+            for value in values
             if isinstance(value, Tensor) and value.is_cpu and value.dim() == 0
         ]
 
@@ -53,15 +66,16 @@ class _HostState:
             return
         for count, value in self._counts:
             count.fill_(value)
-        for parameter in dict(_device_entries(self._state)).keys() - dict(self._entries):
+        for parameter in _device_entries(self._state).keys() - set(self._started):
             del self._state[parameter]
 
 
-_steps_under_way: WeakKeyDictionary[Optimizer, _HostState] = WeakKeyDictionary()
+# By identity, as an optimizer need not be hashable.
+_steps_under_way = WeakIdKeyDictionary()
 
 
 def _before_step(optimizer: Optimizer, *_: object) -> None:
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or not _uses_device(optimizer):
         return
     if (cut_short := _steps_under_way.pop(optimizer, None)) is not None:
         cut_short.restore_if_failed()
@@ -70,7 +84,7 @@ def _before_step(optimizer: Optimizer, *_: object) -> None:
 
 def _cut_after_step(optimizer: Optimizer, *_: object) -> None:
     """Each training step then gives the same trace, whether or not anything reads the loss."""
-    if torch.compiler.is_compiling():
+    if torch.compiler.is_compiling() or not _uses_device(optimizer):
         return
     before = _steps_under_way.pop(optimizer, None)
     try:
@@ -81,17 +95,19 @@ def _cut_after_step(optimizer: Optimizer, *_: object) -> None:
         raise
 
 
-def _foreach_devices() -> list[str]:
+def _default_form(
+    choose: Callable[..., tuple[bool, bool]], params: list[Tensor], *args: Any, **kwargs: Any
+) -> tuple[bool, bool]:
     """CPU defaults to a loop over parameters, and some `foreach` forms round differently."""
-    devices = _get_foreach_kernels_supported_devices()
-    if not torch.compiler.is_compiling() and native.is_exact():
-        return [device for device in devices if device != "wick"]
-    return devices
+    fused, foreach = choose(params, *args, **kwargs)
+    if foreach and not torch.compiler.is_compiling() and any(map(is_on_device, params)):
+        return fused, not native.is_exact()
+    return fused, foreach
 
 
 def _try_shortcut(lists: tuple[Any, ...], settings: dict[str, Any]) -> bool:
     """Records a default step of Adam, if the device can take it whole."""
-    if len(lists) != 6 or not lists[0] or lists[0][0].device.type != "wick":
+    if len(lists) != 6 or not lists[0] or not is_on_device(lists[0][0]):
         return False
     numbers = [settings.get(name) for name in _ADAM_NUMBERS]
     if (
@@ -107,21 +123,31 @@ def _try_shortcut(lists: tuple[Any, ...], settings: dict[str, Any]) -> bool:
     return bool(native.try_adam_step.default(*lists[:4], lists[5], *numbers, is_decoupled))
 
 
-def _with_shortcut(adam: Callable[..., None]) -> Callable[..., None]:
-    @functools.wraps(adam)
-    def step(*lists: Any, **settings: Any) -> None:
-        if torch.compiler.is_compiling() or not _try_shortcut(lists, settings):
-            adam(*lists, **settings)
+def _step(functional: Callable[..., None], *lists: Any, **settings: Any) -> None:
+    """CPU's loop takes any setting as a tensor, and the `foreach` forms only the learning rate."""
+    if (
+        any(isinstance(value, Tensor) for name, value in settings.items() if name != "lr")
+        and all(isinstance(each, list) for each in lists)
+        and settings.get("foreach") is None
+        and not settings.get("fused")
+        and any(map(is_on_device, lists[0] if lists else settings["params"]))
+    ):
+        settings["foreach"] = False
+    functional(*lists, **settings)
 
-    return step
+
+def _step_adam(adam: Callable[..., None], *lists: Any, **settings: Any) -> None:
+    if torch.compiler.is_compiling() or not _try_shortcut(lists, settings):
+        _step(adam, *lists, **settings)
 
 
 def install() -> None:
     # `torch.optim` hides its submodules.
-    vars(sys.modules[Optimizer.__module__])["_get_foreach_kernels_supported_devices"] = (
-        _foreach_devices
+    wrap_everywhere(
+        sys.modules[Optimizer.__module__], "_default_to_fused_or_foreach", _default_form
     )
-    adam = vars(sys.modules[Adam.__module__])
-    adam["adam"] = _with_shortcut(adam["adam"])
+    wrap_everywhere(sys.modules[Adam.__module__], "adam", _step_adam)
+    for name in _OTHER_FUNCTIONALS:
+        wrap_everywhere(sys.modules[f"torch.optim.{name}"], name, _step)
     register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_cut_after_step)

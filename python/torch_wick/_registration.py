@@ -1,5 +1,7 @@
 """Makes "wick" a device of PyTorch."""
 
+import warnings
+
 import torch
 
 from . import (
@@ -9,15 +11,33 @@ from . import (
     _hugging_face,
     _optimizers,
     _other_compilers,
+    _profiler,
     _raw_access,
+    _safetensors,
+    _torchvision,
 )
 from ._library import native
+
+
+def _warn_of_gpus() -> None:
+    """Autograd finds streams only on the one accelerator, and asserts that every GPU has one."""
+    for name, gpus in (("CUDA", torch.cuda), ("XPU", torch.xpu)):
+        # Counting first spares a GPU's runtime from starting, which would spoil it for forks.
+        if gpus.device_count() > 0 or gpus.is_available():
+            warnings.warn(
+                f"wick: PyTorch serves one accelerator in a process, and that is now wick. A "
+                f"backward pass on this machine's {name} GPU will fail here. Train on the GPU in "
+                'a process that does not import torch_wick; torch.compile(backend="wick") needs '
+                "no import.",
+                stacklevel=1,
+            )
 
 
 def register_device() -> None:
     taken = torch._C._get_privateuse1_backend_name()
     if taken != "privateuseone":
         raise ImportError(f"wick: PyTorch has room for one extra device, and '{taken}' has it")
+    _warn_of_gpus()
     native.register_device()
     torch.utils.rename_privateuse1_backend("wick")
     torch._register_device_module("wick", _device_module)
@@ -26,5 +46,8 @@ def register_device() -> None:
     _checkpoints.install()
     _raw_access.install()
     _distributed.install()
+    _profiler.install()
+    _safetensors.install()
+    _torchvision.install()
     _hugging_face.install()
     _other_compilers.install()

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from torch.optim import SGD, Adagrad, Adam, AdamW
+from torch.optim import SGD, Adagrad, Adam, Adamax, AdamW, NAdam, Optimizer, RAdam
 
 import torch_wick
 from oracle import check
@@ -43,6 +43,66 @@ def test_steps(case, path):
 @pytest.mark.parametrize("kind", [SGD, Adam, AdamW, Adagrad])
 def test_tensor_learning_rate(kind):
     check(train, tensors(), tensors(), kind, 1, lr=torch.tensor(0.05), fused=True)
+
+
+BETAS = torch.tensor(0.8), torch.tensor(0.95)
+
+
+@pytest.mark.usefixtures("always")
+@cases(
+    {
+        **{kind.__name__: (kind, {"betas": BETAS}) for kind in (Adam, AdamW, Adamax, NAdam, RAdam)},
+        "one beta": (Adam, {"betas": (torch.tensor([0.8]), torch.tensor([0.9]))}),
+        "decay": (NAdam, {"momentum_decay": torch.tensor(0.01)}),
+    }
+)
+def test_settings_that_are_tensors(case):
+    kind, settings = case
+    parameters, grads = tensors(), tensors()
+    on_device = [[each.to("wick") for each in group] for group in (parameters, grads)]
+    train(parameters, grads, kind, **settings)
+    train(*on_device, kind, **settings)
+    torch.testing.assert_close(on_device[0], parameters, check_device=False)
+
+
+class Odd(Optimizer):
+    """Descent with momentum. It does not hash, and keeps its state in any form."""
+
+    __hash__ = None
+
+    def __init__(self, parameters, keep, find):
+        super().__init__(parameters, {})
+        self.state, self.find = keep(parameters), find
+
+    def step(self):
+        for place, parameter in enumerate(self.param_groups[0]["params"]):
+            parameter.sub_(self.find(self.state, place, parameter).add_(parameter), alpha=0.1)
+
+
+def zeros_by(key, wrap=lambda zeros: zeros):
+    return lambda parameters: {key(i, p): wrap(p * 0) for i, p in enumerate(parameters)}
+
+
+@pytest.mark.usefixtures("always")
+@pytest.mark.parametrize("device", ["cpu", "wick"])
+@cases(
+    {
+        "list": (lambda parameters: [p * 0 for p in parameters], lambda state, i, _: state[i]),
+        "none": (lambda _: None, lambda _, __, p: p * 0),
+        "tensors": (zeros_by(lambda _, p: p), lambda state, _, p: state[p]),
+        "by place": (zeros_by(lambda i, _: i), lambda state, i, _: state[i]),
+        "tuples": (zeros_by(lambda _, p: p, lambda z: (z, 0)), lambda state, _, p: state[p][0]),
+        "objects": (zeros_by(lambda _, p: p, slice), lambda state, _, p: state[p].stop),
+    }
+)
+def test_an_optimizer_that_does_not_hash_with_state_of_any_form(case, device):
+    parameter = torch.ones(3, device=device)
+    optimizer = Odd([parameter], *case)
+    for _ in range(2):
+        optimizer.step()
+    assert torch_wick.metrics()["executions"] == (2 if device == "wick" else 0)
+    want = 0.81 if optimizer.state is None else 0.71
+    torch.testing.assert_close(parameter.cpu(), torch.full((3,), want))
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.bfloat16], ids=str)
