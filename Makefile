@@ -30,8 +30,17 @@ FUZZ_CXX := clang++ -std=c++20 -O1 -gline-tables-only -Isrc -D_GLIBCXX_ASSERTION
 FUZZ_OBJECTS := $(patsubst %.cpp,build-fuzz/%.o, \
 	$(wildcard src/ir/*.cpp src/passes/*.cpp tests/libfuzzer/*.cpp))
 
+# The device under AddressSanitizer has an environment of its own. Python is not linked to the
+# sanitizer, which must be loaded first, and which needs the C++ library to intercept exceptions.
+ASAN_PYTHON := build-asan/venv/bin/python
+ASAN_INSTALL := $(BIN)/uv pip install --python $(ASAN_PYTHON)
+UNDER_ASAN := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 OMP_WAIT_POLICY=passive \
+	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)"
+ASAN_TESTS ?= tests/python
+
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
-.PHONY: soak wheel test-install test-cpp build-tools lint-tools libfuzzer-tools
+.PHONY: soak wheel test-install test-bare test-cpp sanitize-device sweep-operators
+.PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
 
@@ -43,8 +52,11 @@ help:
 	@echo 'make fuzz-ir  run libFuzzer on the parser and passes of wick-opt for FUZZ_SECONDS'
 	@echo 'make wheel    build a wheel in dist/'
 	@echo 'make test-install  install a wheel, and from git, into fresh environments'
+	@echo 'make test-bare  follow the README in a bare Debian, DEBIAN_SUITE=stable; needs root'
 	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan'
+	@echo 'make sanitize-device  run the Python tests, or ASAN_TESTS, with the device under ASan'
+	@echo 'make sweep-operators  call every operator of the dispatcher, looking for crashes'
 	@echo 'make sweep    compare timm families and pretrained models with eager'
 	@echo 'make soak     run the long loops, and tensors of over 2³¹ elements (10 GB of memory)'
 	@echo 'make demo     classify a photograph and train a small network'
@@ -66,18 +78,34 @@ sanitize: | build-tools
 	cmake --build build-sanitize -j $(JOBS)
 	$(IN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
+sanitize-device: build-asan/installed.stamp
+	$(UNDER_ASAN) $(ASAN_PYTHON) -m pytest --capture=sys $(ASAN_TESTS) $(ARGS)
+
+build-asan/installed.stamp: requirements/dev.txt $(BUILD_INPUTS) | $(BIN)/uv build-tools
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build-asan/venv
+	$(ASAN_INSTALL) -r requirements/dev.txt
+	@touch $@.new
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(ASAN_INSTALL) --no-build-isolation --no-deps \
+		--reinstall-package torch-wick -C build-dir=build-asan -C cmake.build-type=Sanitize \
+		-C install.strip=false -C cmake.define.CMAKE_CXX_FLAGS='-fsanitize=address -g1' -e .
+	@mv $@.new $@
+
 test-cpp: setup
 	cmake -S examples/cpp -B build-example -GNinja -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c \
 		'import torch_wick; print(torch_wick.cmake_prefix_path)')"
 	cmake --build build-example
 	build-example/train
 
-wheel: | $(BIN)/uv
+wheel: | $(BIN)/uv build-tools static-llvm
 	$(BIN)/uv build --python $(BIN)/python
 
-test-install: $(VENV)/dev.stamp
+test-install: $(VENV)/dev.stamp | build-tools static-llvm
 	@scripts/system-packages git
 	$(BIN)/python -m pytest tests/install $(ARGS)
+
+test-bare: $(VENV)/dev.stamp
+	@scripts/system-packages bare-system
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/python -m pytest tests/bare $(ARGS)
 
 fuzz-ir: setup build-fuzz/fuzzer
 	@mkdir -p build-fuzz/corpus
@@ -96,6 +124,9 @@ build-fuzz/%.o: %.cpp | libfuzzer-tools
 sweep: setup
 	@scripts/system-packages browser
 	$(BIN)/python -m pytest tests/sweeps $(ARGS)
+
+sweep-operators: setup
+	$(BIN)/python -m pytest tests/conformance/test_dispatcher.py --everything $(ARGS)
 
 soak: setup
 	$(BIN)/python -m pytest tests/soak $(ARGS)
@@ -136,6 +167,9 @@ lock: | $(BIN)/uv
 
 build-tools:
 	@PYTHON='$(PYTHON)' scripts/system-packages build
+
+static-llvm:
+	@scripts/system-packages static-llvm
 
 lint-tools:
 	@scripts/system-packages lint

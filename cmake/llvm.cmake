@@ -37,6 +37,18 @@ else()
 endif()
 separate_arguments(llvm_libraries UNIX_COMMAND "${llvm_libraries}")
 
+# Debian's llvm-dev does not bring these, and the linker would say so only after the whole build.
+function(require_for_llvm library package)
+  if(-l${library} IN_LIST llvm_libraries)
+    find_library(WICK_LIBRARY_${library} ${library})
+    if(NOT WICK_LIBRARY_${library})
+      message(FATAL_ERROR "Linking LLVM statically needs lib${library}: install ${package}")
+    endif()
+  endif()
+endfunction()
+require_for_llvm(z zlib1g-dev)
+require_for_llvm(zstd libzstd-dev)
+
 add_library(wick_llvm INTERFACE)
 target_include_directories(wick_llvm SYSTEM INTERFACE ${llvm_headers})
 target_link_libraries(wick_llvm INTERFACE ${llvm_libraries})

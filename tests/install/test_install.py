@@ -111,7 +111,7 @@ def test_a_cpp_program_links_to_the_wheel(installed, tmp_path):
 
 
 def test_pip_builds_the_last_commit_against_an_installed_pytorch(tmp_path):
-    environment = Environment(tmp_path, "torch", "scikit-build-core", "pyyaml")
+    environment = Environment(tmp_path, "torch", "scikit-build-core", "cmake", "ninja", "pyyaml")
     environment.pip_install("--no-build-isolation", LAST_COMMIT)
     environment.run(RUN_A_MODEL)
 
