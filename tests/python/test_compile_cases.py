@@ -18,6 +18,9 @@ NOT_CAPTURED = {
     "case_freeze_spares_plain_attributes",
     "case_vectorized_jacobian_of_compiled",
 }
+# Dynamo traces Adam in its capturable form, which rounds otherwise. With no backend at all, that
+# gives the bits to match.
+REWRITTEN = {"case_adam_with_tensor_betas"}
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -27,8 +30,10 @@ NOT_CAPTURED = {
 def test_case(name, numerics):
     torch.compiler.reset()
     ours = compiled(CASES[name], fullgraph=False, numerics=numerics)
+    is_rewritten = name in REWRITTEN and numerics == "exact"
+    reference = torch.compile(CASES[name], backend="eager") if is_rewritten else CASES[name]
     try:
-        want = CASES[name]("cpu")
+        want = reference("cpu")
     except (RuntimeError, IndexError) as error:
         with pytest.raises(type(error)):
             ours("cpu")
