@@ -17,6 +17,12 @@ TIME_LIMIT := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true \
 IN_SHARDS := seq 0 $$(($(JOBS) - 1)) | \
 	xargs -P $(JOBS) -I % env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=%
 
+# The instruction sets that this processor has below its best.
+HAS = $(shell grep -qw $(1) /proc/cpuinfo && echo yes)
+LESSER_ISAS := $(if $(call HAS,avx2),sse2) $(if $(call HAS,avx512bw),avx2)
+KERNEL_TESTS := $(patsubst %,tests/python/test_%.py, \
+	attention indexing movement normalization pooling products reductions)
+
 CXX_FILES := $(sort $(shell find examples include src tests -name '*.cpp' -o -name '*.h'))
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 # An editable install reads Python files in place, but lists them when it is made.
@@ -46,7 +52,7 @@ ASAN_TESTS ?= tests/python
 
 help:
 	@echo 'make setup    install what is missing, create $(VENV) and build'
-	@echo 'make test     run the C++ and Python tests; ARGS go to pytest'
+	@echo 'make test     run the tests, and those of kernels at each instruction set; ARGS go to pytest'
 	@echo 'make conformance  run all of PyTorch’s operator, module and optimizer samples'
 	@echo 'make fuzz     compare random programs with eager, e.g. ARGS="--programs 1000"'
 	@echo 'make fuzz-ir  run libFuzzer on the parser and passes of wick-opt for FUZZ_SECONDS'
@@ -71,6 +77,11 @@ setup: build/installed.stamp
 test: setup
 	$(IN_SHARDS) build/wick_core_tests --gtest_brief=1
 	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) $(ARGS)
+	@set -e; for isa in $(LESSER_ISAS); do \
+		echo "WICK_ISA=$$isa"; export WICK_ISA=$$isa; \
+		$(IN_SHARDS) build/wick_core_tests --gtest_brief=1; \
+		$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(KERNEL_TESTS); \
+	done
 
 sanitize: | build-tools
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \

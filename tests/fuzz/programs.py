@@ -212,7 +212,8 @@ SMALL_WRITES = [
     "for t in range(3): W[:, t % W.size(1)] = W[:, (t + 1) % W.size(1)].neg()",
     "for t in range(3): W[indices((K,), len(W))] = t",
     "for t in range(3): X.add_(W[t].flatten()[0].to(X.dtype)); W[t + 1] = X.flatten()[0].sign()",
-    "for t in range(3): W[t] = t + n; seen.append(W[indices((a,), min(len(W), 4))].long().sum().item())",
+    "for t in range(3): W[t] = t + n; "
+    "seen.append(W[indices((a,), min(len(W), 4))].long().sum().item())",
 ]
 # In two runs of three, eager rejects one element of what `risky` and `divisors` give.
 FAILING = [
