@@ -20,10 +20,8 @@ add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=
 include(cmake/llvm.cmake)
 include(cmake/page.cmake)
 
-set(core_folders support ir lower passes schedule loops kernels kernels/math jit runtime trace
-                 diagnostics dump opt)
-list(TRANSFORM core_folders REPLACE ".+" "src/\\0/*.cpp")
-file(GLOB core_sources CONFIGURE_DEPENDS ${core_folders})
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
+list(FILTER core_sources EXCLUDE REGEX "^src/(lower/aten|opt/command|torch)/")
 add_library(wick_core STATIC ${core_sources})
 target_include_directories(wick_core PUBLIC src)
 target_link_libraries(wick_core PRIVATE wick_llvm)

@@ -30,8 +30,7 @@ add_custom_command(
 # This code runs once, at import or for each new shape, and takes long to optimise.
 set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -O0)
 
-file(GLOB device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp
-     src/torch/diagnostics/*.cpp)
+file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp)
 add_library(wick SHARED ${device_sources} ${generated_sources} ${generated}/stamp)
 target_include_directories(wick PRIVATE ${generated})
 set_source_files_properties(src/torch/wick.cpp PROPERTIES
