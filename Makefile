@@ -34,7 +34,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_CXX := clang++ -std=c++20 -O1 -gline-tables-only -Isrc -D_GLIBCXX_ASSERTIONS \
 	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 FUZZ_OBJECTS := $(patsubst %.cpp,build-fuzz/%.o, \
-	$(wildcard src/ir/*.cpp src/passes/*.cpp tests/libfuzzer/*.cpp))
+	$(wildcard src/ir/*.cpp src/passes/*.cpp src/cpu/passes/*.cpp tests/libfuzzer/*.cpp))
 
 # The device under AddressSanitizer has an environment of its own. Python is not linked to the
 # sanitizer, which must be loaded first, and which needs the C++ library to intercept exceptions.

@@ -1,6 +1,6 @@
 """Fits the polynomials of the elementary functions, and prints the header that holds them.
 
-python scripts/fit_polynomials.py > src/kernels/math/coefficients.h
+python scripts/fit_polynomials.py > src/loops/math/coefficients.h
 """
 
 import struct
@@ -246,7 +246,7 @@ def header() -> Iterator[str]:
     yield "// Printed by scripts/fit_polynomials.py; change that, not this."
     yield "#pragma once\n"
     yield "#include <array>\n#include <cstdint>\n"
-    yield '#include "kernels/math/polynomial.h"\n'
+    yield '#include "loops/math/polynomial.h"\n'
     yield "namespace wick::kernels::math {\n"
     yield "// clang-format off\n"
     for name, identity, fits in POLYNOMIALS:

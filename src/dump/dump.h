@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "runtime/plan.h"
+#include "cpu/plan/plan.h"
 #include "support/error.h"
 
 namespace wick {

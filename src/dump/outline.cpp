@@ -4,8 +4,8 @@
 #include <cctype>
 #include <map>
 
+#include "cpu/schedule/printer.h"
 #include "runtime/profile.h"
-#include "schedule/printer.h"
 #include "support/error.h"
 
 namespace wick::dump {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runtime/plan.h"
+#include "cpu/plan/plan.h"
 
 namespace wick::dump {
 

@@ -13,11 +13,11 @@
 #include <mutex>
 #include <system_error>
 
+#include "cpu/model/target.h"
 #include "jit/emitter.h"
 #include "jit/listing.h"
 #include "support/build_id.h"
 #include "support/error.h"
-#include "support/target.h"
 
 namespace wick::jit {
 namespace {

@@ -1,8 +1,8 @@
 // The graph passes. Each is one function from a graph to a better one; pipeline.cpp orders them.
 #pragma once
 
+#include "cpu/model/target.h"
 #include "ir/graph.h"
-#include "support/target.h"
 
 namespace wick {
 

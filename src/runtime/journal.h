@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "cpu/schedule/schedule.h"
 #include "runtime/memory.h"
-#include "schedule/schedule.h"
 
 namespace wick {
 

@@ -4,7 +4,7 @@
 #include <chrono>
 #include <map>
 
-#include "runtime/plan.h"
+#include "cpu/plan/plan.h"
 
 namespace wick {
 

@@ -2,8 +2,8 @@
 // fused graph. Its extents lead to one of that program's plans.
 #pragma once
 
+#include "cpu/plan/planner.h"
 #include "dump/dump.h"
-#include "runtime/planner.h"
 #include "runtime/witnesses.h"
 #include "support/lru.h"
 

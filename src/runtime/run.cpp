@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
+#include "cpu/plan/plan.h"
 #include "runtime/journal.h"
 #include "runtime/metrics.h"
 #include "runtime/observer.h"
-#include "runtime/plan.h"
 #include "runtime/shared_arena.h"
 #include "runtime/team.h"
 #include "support/float_mode.h"

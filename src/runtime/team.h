@@ -1,8 +1,8 @@
 // Runs the kernels of a phase on a team of threads.
 #pragma once
 
+#include "cpu/plan/plan.h"
 #include "runtime/observer.h"
-#include "runtime/plan.h"
 
 namespace wick {
 

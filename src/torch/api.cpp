@@ -4,9 +4,9 @@
 
 #include <torch/library.h>
 
-#include "runtime/kernel_cache.h"
+#include "cpu/model/target.h"
+#include "cpu/plan/kernel_cache.h"
 #include "runtime/metrics.h"
-#include "support/target.h"
 #include "torch/autocast.h"
 #include "torch/collectives.h"
 #include "torch/diagnostics/install.h"

@@ -3,7 +3,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "runtime/plan.h"
+#include "cpu/plan/plan.h"
 #include "torch/inputs.h"
 
 namespace wick::bridge {

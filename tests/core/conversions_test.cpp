@@ -1,4 +1,4 @@
-#include "kernels/conversions.h"
+#include "loops/math/conversions.h"
 
 #include <gtest/gtest.h>
 

@@ -10,9 +10,9 @@
 #include <fstream>
 #include <thread>
 
+#include "cpu/model/target.h"
 #include "jit/jit.h"
 #include "support/build_id.h"
-#include "support/target.h"
 
 namespace wick {
 namespace {

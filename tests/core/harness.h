@@ -6,9 +6,9 @@
 
 #include <random>
 
+#include "cpu/plan/planner.h"
 #include "ir/build.h"
 #include "reference.h"
-#include "runtime/planner.h"
 
 namespace wick {
 

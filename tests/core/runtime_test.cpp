@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "runtime/arena.h"
+#include "cpu/plan/arena.h"
 #include "support/lru.h"
 #include "trace/cuts.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "cpu/model/tiles.h"
 #include "harness.h"
-#include "kernels/tiles.h"
 #include "passes/passes.h"
 
 namespace wick {

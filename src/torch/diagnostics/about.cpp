@@ -2,9 +2,9 @@
 
 #include <torch/library.h>
 
+#include "cpu/model/target.h"
 #include "jit/about.h"
 #include "runtime/disk_cache.h"
-#include "support/target.h"
 
 namespace wick::bridge {
 namespace {

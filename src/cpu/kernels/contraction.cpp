@@ -1,0 +1,466 @@
+// The generator for matmul and direct convolution: a register tile, the loops over the sum, and a
+// fused epilogue.
+//
+// The left operand is read in place, one broadcast element at a time, so it may have any strides
+// and its rows may overlap, as a convolution's windows do. Rows are numbered across all the row
+// axes, so a tile may span image rows and images, and a 7x7 map wastes no more than a matrix does.
+//
+// The sum is a list of runs along its innermost axis, and a long one is done in stages. One stage
+// of a span of panels stays in the second cache, and a tile's rows in the first, while they meet
+// each of those panels. A right operand that is not packed yet is packed there.
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/partition.h"
+#include "cpu/kernels/register_tile.h"
+#include "cpu/model/tiles.h"
+#include "loops/math/conversions.h"
+
+namespace wick::kernels {
+namespace {
+
+using loops::Reg;
+using loops::Regs;
+
+// A block's rows and a stage's runs are listed on the stack. More rows reuse each panel longer.
+constexpr int64_t kMostBlockRows = 528;
+constexpr int64_t kMostStageRuns = 128;
+// A wider span reads the left operand less often, and gives the epilogue longer rows.
+constexpr int64_t kWidestSpan = 192;
+// A longer stage saves its sums less often, but a tile's rows must fit the first cache.
+constexpr int64_t kLongestStageBytes = 3072;
+// A stream needs no stages for the cache's sake, but one sum of more terms would round too much.
+constexpr int64_t kLongestStreamedStage = 2048;
+// The sums of more stages than this are added up in f64.
+constexpr int64_t kMostNarrowStages = 128;
+// A left operand that is read across its rows takes a cache line for each step.
+constexpr int64_t kLongestStridedStage = 256;
+// Each slice of a block fetches its panels again, and packs them again unless they are packed.
+constexpr int64_t kFewestSliceTiles = 4;
+// While packing. The rows are too short for the hardware to follow.
+constexpr int64_t kRowsAhead = 8;
+// About what memory delivers during its own latency.
+constexpr int64_t kStreamingDistance = 4096;
+
+enum class Packing : uint8_t { Done, Rows, Columns, Gathered };
+
+struct Shaping {
+  TileShape tile;
+  EpilogueShape epilogue;
+  int batch_rank = 0;
+  int run_rank = 0;  // The axes that number the runs.
+  bool runs_are_contiguous = false;
+  bool has_stages = false;
+  DType sums_dtype = DType::F32;  // Between the stages.
+  /// Whether one tile alone reads each panel, and so prefetches within it.
+  bool streams = false;
+  Packing packing = Packing::Done;
+  DType right_dtype = DType::F32;
+
+  // The spare vector spreads the rows over the cache's sets.
+  int64_t sums_stride() const { return kWidestSpan + tile.lanes; }
+  int64_t sums_bytes() const {
+    return (has_stages ? kMostBlockRows : tile.rows) * sums_stride() * size_of(sums_dtype);
+  }
+  Words key() const {
+    return joined(joined(tile.key(), epilogue.key()),
+                  {batch_rank, run_rank, runs_are_contiguous, has_stages, streams,
+                   static_cast<int64_t>(packing), static_cast<int64_t>(right_dtype),
+                   static_cast<int64_t>(sums_dtype)});
+  }
+};
+
+/// How the sum is cut. Either a stage holds whole runs, or a run is cut into pieces of one stage.
+struct Stages {
+  int64_t pieces, run_length, runs_per_stage;
+};
+
+class Generator {
+ public:
+  Generator(std::string name, const Form& form, const Shaping& shaping)
+      : builder_(std::move(name)),
+        shaping_(shaping),
+        shape_(shaping.tile),
+        dtype_(form.terms[0].dtype),
+        operands_(builder_, form),
+        tile_(builder_, shape_, dtype_),
+        epilogue_(builder_, form, operands_, shaping.epilogue),
+        zero_(builder_.index(0)),
+        row_extents_(part(operands_.extents(), shaping.batch_rank, -1)),
+        row_table_(builder_.scratch(DType::I64, kMostBlockRows * table_width())),
+        run_table_(builder_.scratch(DType::I64, kMostStageRuns)),
+        run_extents_(operands_.next(shaping.run_rank)),
+        run_strides_(operands_.next(shaping.run_rank)),
+        step_(operands_.next()),
+        right_strides_(operands_.next(2)),
+        depth_(operands_.next()),
+        prefetched_rows_(operands_.next()) {
+    if (shaping.runs_are_contiguous) step_ = builder_.index(1);
+  }
+
+  // A task multiplies one block of rows by one span of panels.
+  loops::Kernel generate() && {
+    const Reg rows = operands_.next();
+    const Reg runs = operands_.next();
+    const Reg whole_run = operands_.next();
+    const Reg run_length = operands_.next();
+    const Reg runs_per_stage = operands_.next();
+    const Regs batches = part(operands_.extents(), 0, shaping_.batch_rank);
+    for_each_task(builder_, operands_, batches, rows, shape_.rows, [&](const Task& task) {
+      list_rows(task);
+      if (!shaping_.has_stages) {
+        list_runs(zero_, runs);
+        return multiply_block(task, {zero_, runs, run_length});
+      }
+      builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
+                    [&](Reg number, const Regs& start) {
+                      const Reg first = number * runs_per_stage;
+                      const Reg end = minimum(first + runs_per_stage, runs);
+                      const Stage stage{start[0], end - first,
+                                        minimum(run_length, whole_run - start[0] % whole_run)};
+                      list_runs(first, end);
+                      multiply_block(task, stage);
+                      return Regs{stage.start + stage.depth()};
+                    });
+    });
+    return std::move(builder_).finish();
+  }
+
+ private:
+  struct Stage {
+    Reg start;  // In the whole sum.
+    Reg runs;
+    Reg run_length;
+
+    Reg depth() const { return runs * run_length; }
+  };
+
+  // A row's entry holds its position in the left operand, then its coordinates.
+  int64_t table_width() const { return count(row_extents_) + 1; }
+  Reg table_entry(Reg row, int64_t field) {
+    return builder_.advance(builder_.advance(row_table_, row * table_width()), field);
+  }
+
+  Regs coordinates_of(const Task& task, Reg row) {
+    Regs outer = task.batch;
+    for (int field = 1; field < table_width(); ++field)
+      outer.push_back(builder_.reload(table_entry(row, field)));
+    return outer;
+  }
+
+  void list_rows(const Task& task) {
+    for_each_index(
+        builder_, task.first_row, task.end_row, row_extents_, [&](Reg row, const Regs& index) {
+          const Regs entry =
+              joined({operands_.position(Contraction::kLeft, joined(task.batch, index))}, index);
+          for (int field = 0; field < count(entry); ++field)
+            builder_.store(table_entry(row - task.first_row, field), entry[field]);
+        });
+  }
+
+  void list_runs(Reg first, Reg end) {
+    if (shaping_.run_rank == 0) return;
+    for_each_index(builder_, first, end, run_extents_, [&](Reg run, const Regs& index) {
+      Reg position = zero_;
+      for (int axis = 0; axis < count(index); ++axis)
+        position = position + index[axis] * run_strides_[axis];
+      builder_.store(builder_.advance(run_table_, run - first), position);
+    });
+  }
+
+  Reg right_of(const Task& task) {
+    return operands_.address(Contraction::kRight, shaping_.right_dtype, task.batch);
+  }
+
+  /// A stage of the span's panel number `panel`.
+  Reg packed(const Task& task, const Stage& stage, Reg panel) {
+    if (shaping_.packing == Packing::Done) {
+      return builder_.advance(right_of(task),
+                              ((task.first_panel + panel) * depth_ + stage.start) * shape_.width());
+    }
+    const Reg start =
+        builder_.advance(builder_.workspace(dtype_), shaping_.sums_bytes() / size_of(dtype_));
+    return builder_.advance(start, panel * ((stage.depth() + shape_.lanes) * shape_.width()));
+  }
+
+  void pack(const Task& task, const Stage& stage) {
+    const int lanes = shape_.lanes;
+    const Reg source = builder_.advance(right_of(task), stage.start * right_strides_[0]);
+    const Reg columns = operands_.extents().back();
+    const auto put = [&](Reg panel, Reg k, Reg shift, int64_t down, Reg values) {
+      const Reg row = builder_.advance(packed(task, stage, panel), k * shape_.width());
+      builder_.store(builder_.advance(builder_.advance(row, shift), down * shape_.width()),
+                     convert(values, dtype_));
+    };
+    const auto column_of = [&](Reg panel) { return (task.first_panel + panel) * shape_.width(); };
+    if (shaping_.packing == Packing::Columns) {
+      return builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
+        builder_.loop(zero_, builder_.index(shape_.width()), lanes, [&](Reg shift) {
+          builder_.loop(zero_, stage.depth(), lanes, [&](Reg k) {
+            const Regs rows =
+                load_transposed(builder_.advance(source, k), right_strides_[1],
+                                column_of(panel) + shift, columns, stage.depth() - k, lanes);
+            for (int i = 0; i < lanes; ++i) {
+              put(panel, k, shift, i, rows[i]);
+              const Reg next_column = column_of(panel) + shift + (lanes + i);
+              builder_.prefetch(
+                  builder_.advance(builder_.advance(source, k), next_column * right_strides_[1]),
+                  1);
+            }
+          });
+        });
+      });
+    }
+    builder_.loop(zero_, stage.depth(), 1, [&](Reg k) {
+      builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
+        for (int64_t shift = 0; shift < shape_.width(); shift += lanes) {
+          const Reg column = column_of(panel) + shift;
+          const Reg across =
+              shaping_.packing == Packing::Rows
+                  ? column
+                  : (builder_.lane_index(DType::I64, lanes) + column) * right_strides_[1];
+          const Reg address =
+              builder_.advance(builder_.advance(source, k * right_strides_[0]), across);
+          if (shaping_.packing == Packing::Rows &&
+              shift * size_of(shaping_.right_dtype) % kLineBytes == 0)
+            builder_.prefetch(builder_.advance(address, right_strides_[0] * kRowsAhead), 1);
+          put(panel, k, builder_.index(shift), 0,
+              builder_.load(address, lanes,
+                            shape_.is_ragged ? tail_mask(columns - column, lanes) : Reg()));
+        }
+      });
+    });
+  }
+
+  /// What this panel's place in the cache takes next: its next stage, or the next span's panel.
+  Lookahead lookahead(const Task& task, const Stage& stage, Reg panel, Reg tile, Reg tiles) {
+    if (shape_.prefetches == 0) return {};
+    const Reg present = packed(task, stage, panel);
+    if (shaping_.streams) {
+      return {builder_.advance(present, kStreamingDistance / size_of(present.dtype())),
+              builder_.index(int64_t{shape_.unroll} * shape_.width())};
+    }
+    const Reg has_successor = task.end_panel + panel < task.end_of_group;
+    Reg rows_on = where(has_successor, task.panels() * depth_ - stage.start, 0);
+    if (shaping_.has_stages) rows_on = where(is_last(stage), rows_on, stage.depth());
+    return tile_.share_of(builder_.advance(present, rows_on * shape_.width()), stage.depth(), tile,
+                          tiles);
+  }
+
+  Reg is_last(const Stage& stage) const { return stage.start + stage.depth() >= depth_; }
+
+  void multiply_block(const Task& task, const Stage& stage) {
+    if (shaping_.packing != Packing::Done) pack(task, stage);
+    const Reg block_rows = task.end_row - task.first_row;
+    const Reg tiles = (block_rows + (shape_.rows - 1)) / shape_.rows;
+    const Reg first_column = task.first_panel * shape_.width();
+    const Reg end_column = minimum(task.end_panel * shape_.width(), operands_.extents().back());
+    const Reg rows_per_panel = (prefetched_rows_ + task.panels() - 1) / task.panels();
+    const Reg stride = builder_.index(shaping_.sums_stride());
+    builder_.loop(zero_, tiles, 1, [&](Reg tile) {
+      const Reg first = tile * shape_.rows;
+      Reg end = minimum(first + shape_.rows, block_rows);  // Of the rows to finish.
+      Reg sums = builder_.workspace(shaping_.sums_dtype);
+      if (shaping_.has_stages) {
+        end = where(is_last(stage), end, first);
+        sums = builder_.advance(sums, first * stride);
+      }
+      const Regs left = rows_of_tile(first, block_rows);
+      builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
+        const Reg fetched = first + panel * rows_per_panel;
+        builder_.loop(fetched, minimum(fetched + rows_per_panel, end), 1, [&](Reg row) {
+          epilogue_.prefetch(coordinates_of(task, row), first_column, end_column);
+        });
+        const Reg shift = panel * shape_.width();
+        const RegisterTile::State state =
+            tile_.start(packed(task, stage, panel), lookahead(task, stage, panel, tile, tiles));
+        tile_.save(multiply_tile(state, left, first_column + shift, stage),
+                   builder_.advance(sums, shift), stride,
+                   shaping_.has_stages ? stage.start > 0 : Reg());
+      });
+      builder_.loop(first, end, 1, [&](Reg row) {
+        epilogue_.finish(coordinates_of(task, row), first_column, end_column,
+                         builder_.advance(sums, (row - first) * stride));
+      });
+    });
+  }
+
+  // Rows past the end repeat the last one, and the epilogue skips them.
+  Regs rows_of_tile(Reg first, Reg block_rows) {
+    const Reg base = builder_.buffer(operands_[Contraction::kLeft].buffer, dtype_);
+    Regs left;
+    for (int row = 0; row < shape_.rows; ++row) {
+      left.push_back(builder_.advance(
+          base, builder_.reload(table_entry(minimum(first + row, block_rows - 1), 0))));
+    }
+    return left;
+  }
+
+  RegisterTile::State multiply_tile(const RegisterTile::State& state, const Regs& left, Reg column,
+                                    const Stage& stage) {
+    const auto add_run = [&](const Regs& sums, Reg position) {
+      Regs moved;
+      for (const Reg row : left)
+        moved.push_back(builder_.advance(row, shape_.is_depthwise ? position + column : position));
+      return tile_.multiply(sums, moved, stage.run_length, step_,
+                            operands_.extents().back() - column);
+    };
+    if (shaping_.run_rank == 0) return add_run(state, zero_);
+    return builder_.loop(zero_, stage.runs, 1, state, [&](Reg run, const Regs& sums) {
+      return add_run(sums, builder_.reload(builder_.advance(run_table_, run)));
+    });
+  }
+
+  loops::Builder builder_;
+  const Shaping& shaping_;
+  const TileShape& shape_;
+  DType dtype_;
+  Operands operands_;
+  RegisterTile tile_;
+  Epilogue epilogue_;
+  Reg zero_;
+  Regs row_extents_;
+  Reg row_table_;
+  Reg run_table_;
+  Regs run_extents_;
+  Regs run_strides_;
+  Reg step_;  // Along a run, in the left operand.
+  Regs right_strides_;
+  Reg depth_;
+  Reg prefetched_rows_;  // Of each tile, for the epilogue.
+};
+
+Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest, int unroll) {
+  if (run_length > longest) {
+    const int64_t length = round_up<int64_t>(ceil_div(run_length, ceil_div(run_length, longest)),
+                                             unroll == 3 ? 48 : 16);
+    return {ceil_div(run_length, length), length, 1};
+  }
+  return {1, run_length,
+          ceil_div(runs, ceil_div(runs, std::min(longest / run_length, kMostStageRuns)))};
+}
+
+/// About as many as `fit`, and if it can be, whole steps for the epilogue.
+int64_t panels_in_span(const TileShape& tile, double fit) {
+  const int64_t step = 4 / std::gcd(4, tile.vectors);
+  const int64_t panels = std::lround(fit / static_cast<double>(step)) * step;
+  return std::clamp<int64_t>(panels, 1, kWidestSpan / tile.width());
+}
+
+Packing packing_for(const Words& right_strides) {
+  return right_strides[1] == 1   ? Packing::Rows
+         : right_strides[0] == 1 ? Packing::Columns
+                                 : Packing::Gathered;
+}
+
+}  // namespace
+
+Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& machine) {
+  const Contraction& contraction = nest.contraction.value();
+  const Target& target = machine.target;
+  const auto [batch, rows, columns] = product_axes(nest, replay);
+  AxisList runs = depth_axes(contraction, replay);
+  const int64_t depth = volume(runs);
+  const Axis run = runs.empty() ? Axis{1, {1}} : runs.back();
+  if (!runs.empty()) runs.pop_back();
+
+  const DType dtype = nest.terms[0].dtype;
+  const bool is_packed = contraction.panel_width != 0;
+  const int width =
+      is_packed ? contraction.panel_width : panel_width(columns.extent, dtype, target);
+  const Words right_strides = is_packed ? Words(2)
+                                        : Words{contraction.right_strides[0].in(replay),
+                                                contraction.right_strides[1].in(replay)};
+  const int64_t panel_row_bytes =
+      int64_t{width} * size_of(is_packed ? contraction.right_dtype : dtype);
+
+  Shaping shaping{.tile = tile_for(volume(rows), width, dtype, target),
+                  .batch_rank = count(batch),
+                  .runs_are_contiguous = run.strides[0] == 1,
+                  .packing = is_packed ? Packing::Done : packing_for(right_strides),
+                  .right_dtype = contraction.right_dtype};
+  TileShape& tile = shaping.tile;
+  tile.is_depthwise = contraction.op == Op::Depthwise;
+  tile.is_ragged = (tile.is_depthwise || !is_packed) && columns.extent % width != 0;
+  tile.unroll = shaping.runs_are_contiguous ? depth_unroll(run.extent) : 1;
+  const int64_t tiles = ceil_div<int64_t>(volume(rows), tile.rows);
+  if (is_packed && !tile.is_depthwise) {
+    shaping.streams = tiles == 1;
+    tile.prefetches = prefetches_per_turn(tile, contraction.right_dtype, tiles);
+  }
+
+  const int64_t span_bytes = target.l2_bytes / 4;
+  const int64_t longest = !shaping.runs_are_contiguous ? kLongestStridedStage
+                          : shaping.streams            ? kLongestStreamedStage
+                                            : std::min(kLongestStageBytes / size_of(dtype),
+                                                       span_bytes / panel_row_bytes);
+  const Stages stages = cut_sum(volume(runs), run.extent, longest, tile.unroll);
+  if (stages.pieces > 1) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
+  shaping.run_rank = count(runs);
+  shaping.has_stages = stages.runs_per_stage < volume(runs);
+  shaping.sums_dtype =
+      volume(runs) > kMostNarrowStages * stages.runs_per_stage ? DType::F64 : dtype;
+  const int64_t stage_depth = stages.runs_per_stage * stages.run_length;
+  // A stream's stages follow each other only within one panel.
+  const int64_t span_panels =
+      shaping.streams && shaping.has_stages
+          ? 1
+          : panels_in_span(tile, static_cast<double>(span_bytes) /
+                                     static_cast<double>(stage_depth * panel_row_bytes));
+  shaping.epilogue = epilogue_for(nest.terms, columns.extent, span_panels * width, tile.lanes);
+
+  const int64_t panels = ceil_div<int64_t>(columns.extent, width);
+  const int64_t row_bytes = size_of(dtype) * (shaping.runs_are_contiguous ? run.extent : depth);
+  const int64_t row_stride = rows.back().strides[Contraction::kLeft];
+  const bool batches_are_inner = is_packed && !batch.empty() &&
+                                 std::abs(batch.back().strides[Contraction::kLeft]) < row_stride;
+  // Each span reads the block's rows again, and so does each inner batch.
+  int64_t block_rows = kMostBlockRows;
+  if (batches_are_inner) {
+    block_rows =
+        std::clamp(span_bytes / (row_stride * size_of(dtype)), kMostBlockRows / 16, kMostBlockRows);
+  } else if (is_packed) {
+    block_rows = std::clamp(span_bytes / row_bytes, kMostBlockRows / 2, kMostBlockRows);
+  }
+  const Partition split =
+      partition({.batches = volume(batch),
+                 .tiles = tiles,
+                 .most_block_tiles = block_rows / tile.rows,
+                 .panels = panels,
+                 .tile_cycles = static_cast<double>(tile.rows * tile.vectors) *
+                                (static_cast<double>(depth) / 2 + formula_cost(nest.terms)),
+                 .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
+                               kBytesPerCycle,
+                 .panel_bytes = depth * panel_row_bytes,
+                 .batches_are_inner = batches_are_inner,
+                 .span_panels = span_panels,
+                 .fewest_slice_tiles = is_packed ? kFewestSliceTiles : 4 * kFewestSliceTiles},
+                machine);
+
+  const AxisList axes = joined(joined(batch, rows), {columns});
+  Launch launch{
+      .arguments = bind_operands(nest, axes, replay), .tasks = split.tasks, .cycles = split.cycles};
+  for (const Axis& axis : runs) launch.arguments.push_back(axis.extent);
+  for (const Axis& axis : runs) launch.arguments.push_back(axis.strides[0]);
+  const bool results_are_far = volume(axes) * size_of(dtype) > span_bytes;
+  launch.arguments.insert(
+      launch.arguments.end(),
+      {run.strides[0], right_strides[0], right_strides[1], depth, results_are_far ? tile.rows : 0,
+       volume(rows), volume(runs), run.extent, stages.run_length, stages.runs_per_stage});
+  launch.arguments = joined(launch.arguments, split.arguments);
+  launch.workspace_bytes =
+      shaping.sums_bytes() +
+      (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);
+  launch.operations = 2 * static_cast<double>(volume(axes)) * static_cast<double>(depth);
+  Form form(nest, axes);
+  launch.key = joined(form.key(), shaping.key());
+  launch.generate = [&nest, form = std::move(form), shaping] {
+    return Generator(nest.name(), form, shaping).generate();
+  };
+  return launch;
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,172 @@
+// The generator for depthwise convolutions whose windows overlap along a row. It keeps one row of
+// taps in registers, and each input that it loads serves every result in the strip that needs it.
+
+#include <algorithm>
+
+#include "cpu/kernels/evaluator.h"
+#include "cpu/kernels/partition.h"
+#include "loops/math/conversions.h"
+
+namespace wick::kernels {
+namespace {
+
+using loops::Reg;
+using loops::Regs;
+
+// A row of taps, a strip's sums and one input must fit in 16 registers.
+constexpr int kMostTaps = 7;
+constexpr int kLongestStrip = 8;
+constexpr int kShortestStrip = 4;
+
+struct Shaping {
+  int lanes = 0;
+  int panel_width = 0;
+  int taps = 0;
+  int stride = 0;  // From one result to the next, in taps.
+  int strip = 0;
+  bool is_masked = false;
+  DType right_dtype = DType::F32;
+
+  Words key() const {
+    return {lanes, panel_width, taps, stride, strip, is_masked, static_cast<int64_t>(right_dtype)};
+  }
+};
+
+class Generator {
+ public:
+  Generator(std::string name, const Form& form, const Shaping& shaping)
+      : builder_(std::move(name)),
+        form_(form),
+        shaping_(shaping),
+        dtype_(form.terms[0].dtype),
+        operands_(builder_, form),
+        lines_(operands_.next()),
+        line_stride_(operands_.next()),
+        tap_stride_(operands_.next()),
+        sums_(builder_.scratch(dtype_, int64_t{shaping.strip} * shaping.lanes)) {}
+
+  // A task is a strip of results, in all channels. The last strip of a row overlaps its neighbour.
+  loops::Kernel generate() && {
+    const Regs& extents = operands_.extents();
+    const Reg length = extents.end()[-2];
+    const Regs grid =
+        joined(part(extents, 0, -2), {(length + (shaping_.strip - 1)) / shaping_.strip});
+    for_each_index(builder_, builder_.begin(), builder_.end(), grid, [&](Reg, const Regs& task) {
+      const Regs row = part(task, 0, -1);
+      const Reg first_new = task.back() * shaping_.strip;
+      const Reg first = minimum(first_new, length - shaping_.strip);
+      builder_.loop(builder_.index(0), extents.back(), shaping_.lanes, [&](Reg channel) {
+        const Reg mask =
+            shaping_.is_masked ? tail_mask(extents.back() - channel, shaping_.lanes) : Reg();
+        convolve(operands_.address(Contraction::kLeft, dtype_, joined(row, {first})), channel,
+                 mask);
+        builder_.loop(first_new, first + shaping_.strip, 1, [&](Reg x) {
+          const Point point{joined(row, {x, channel}), form_.rank - 1, shaping_.lanes, mask};
+          const Reg sum = builder_.advance(sums_, (x - first) * shaping_.lanes);
+          Evaluator(builder_, form_, operands_, point, {builder_.reload(sum, shaping_.lanes)})
+              .store(form_.stores());
+        });
+      });
+    });
+    return std::move(builder_).finish();
+  }
+
+ private:
+  void convolve(Reg corner, Reg channel, Reg mask) {
+    const auto [lanes, width, taps, stride, strip, is_masked, right_dtype] = shaping_;
+    const Reg panel = channel / width;
+    const Reg weights = builder_.advance(operands_.address(Contraction::kRight, right_dtype, {}),
+                                         panel * (lines_ * taps - 1) * width + channel);
+    const Regs zeros(strip, builder_.splat(builder_.constant({dtype_, 0}), lanes));
+    const Regs totals =
+        builder_.loop(builder_.index(0), lines_, 1, zeros, [&](Reg line, Regs sums) {
+          return add_line(std::move(sums),
+                          builder_.advance(builder_.advance(corner, channel), line * line_stride_),
+                          builder_.advance(weights, line * (shaping_.taps * shaping_.panel_width)),
+                          mask);
+        });
+    for (int64_t i = 0; i < strip; ++i)
+      builder_.store(builder_.advance(sums_, i * lanes), totals[i]);
+  }
+
+  Regs add_line(Regs sums, Reg input, Reg weights, Reg mask) {
+    Regs taps;
+    for (int64_t tap = 0; tap < shaping_.taps; ++tap) {
+      const Reg address = builder_.advance(weights, tap * shaping_.panel_width);
+      taps.push_back(convert(builder_.load(address, shaping_.lanes), dtype_));
+    }
+    for (int x = 0; x < (shaping_.strip - 1) * shaping_.stride + shaping_.taps; ++x) {
+      const Reg element = builder_.load(input, shaping_.lanes, mask);
+      for (int result = 0; result < shaping_.strip; ++result) {
+        const int tap = x - result * shaping_.stride;
+        if (tap >= 0 && tap < shaping_.taps)
+          sums[result] = mul_add(element, taps[tap], sums[result]);
+      }
+      input = builder_.advance(input, tap_stride_);
+    }
+    return sums;
+  }
+
+  loops::Builder builder_;
+  const Form& form_;
+  const Shaping& shaping_;
+  DType dtype_;
+  Operands operands_;
+  Reg lines_;  // Of the window.
+  Reg line_stride_;
+  Reg tap_stride_;
+  Reg sums_;
+};
+
+int strip_for(int64_t length) {
+  if (length < kLongestStrip - 1) return kShortestStrip;
+  const auto work = [&](int64_t strip) { return round_up(length, strip); };
+  return length >= kLongestStrip && work(kLongestStrip) < work(kLongestStrip - 1)
+             ? kLongestStrip
+             : kLongestStrip - 1;
+}
+
+}  // namespace
+
+std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
+                                     const Machine& machine) {
+  const Contraction& contraction = nest.contraction.value();
+  if (contraction.op != Op::Depthwise || contraction.panel_width == 0) return std::nullopt;
+  const auto [batch, rows, columns] = product_axes(nest, replay);
+  const AxisList window = depth_axes(contraction, replay);
+  if (!batch.empty() || window.empty() || window.size() > 2) return std::nullopt;
+  const Axis& taps = window.back();
+  const Axis lines = window.size() == 2 ? window[0] : Axis{1, {0}};
+  const int64_t step = rows.back().strides[Contraction::kLeft];
+  const DType dtype = nest.terms[0].dtype;
+  const int lanes = machine.target.vector_bytes / size_of(dtype);
+  if (taps.extent > kMostTaps || rows.back().extent < kShortestStrip || taps.strides[0] <= 0 ||
+      (step != taps.strides[0] && step != 2 * taps.strides[0])) {
+    return std::nullopt;
+  }
+  const Shaping shaping{lanes,
+                        contraction.panel_width,
+                        static_cast<int>(taps.extent),
+                        static_cast<int>(step / taps.strides[0]),
+                        strip_for(rows.back().extent),
+                        columns.extent % lanes != 0,
+                        contraction.right_dtype};
+
+  const AxisList axes = joined(rows, {columns});
+  Launch launch{
+      .arguments = joined(bind_operands(nest, axes, replay),
+                          {lines.extent, lines.strides[0], taps.strides[0]}),
+      .tasks = volume(part(rows, 0, -1)) * ceil_div<int64_t>(rows.back().extent, shaping.strip)};
+  const auto results = static_cast<double>(volume(axes));
+  const auto depth = static_cast<double>(volume(window));
+  launch.operations = 2 * results * depth;
+  launch.cycles = results / lanes * (depth / 2 + formula_cost(nest.terms));
+  Form form(nest, axes);
+  launch.key = joined(form.key(), shaping.key());
+  launch.generate = [&nest, form = std::move(form), shaping] {
+    return Generator(nest.name(), form, shaping).generate();
+  };
+  return launch;
+}
+
+}  // namespace wick::kernels

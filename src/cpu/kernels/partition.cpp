@@ -1,0 +1,118 @@
+#include "cpu/kernels/partition.h"
+
+#include <algorithm>
+#include <limits>
+#include <numeric>
+
+#include "cpu/model/tiles.h"
+
+namespace wick::kernels {
+namespace {
+
+using loops::Reg;
+using loops::Regs;
+
+struct Cut {
+  int64_t blocks = 1;
+  int64_t groups = 1;
+  double cycles = std::numeric_limits<double>::infinity();
+};
+
+/// Splitting rows makes every thread read all the panels, and splitting panels all the rows.
+Cut best_cut(const Problem& problem, const Target& target, int64_t threads) {
+  const int64_t fewest_blocks = ceil_div(problem.tiles, problem.most_block_tiles);
+  Cut best;
+  for (int64_t groups = 1; groups <= std::min(threads, problem.panels); ++groups) {
+    const int64_t step = threads / std::gcd(threads, problem.batches * groups);
+    const int64_t blocks = std::min(round_up(fewest_blocks, step), problem.tiles);
+    const int64_t tasks = ceil_div(problem.batches * groups * blocks, threads);
+    const int64_t panels = ceil_div(problem.panels, groups);
+    const int64_t tiles =
+        std::min(ceil_div(problem.tiles * tasks, blocks), ceil_div(problem.tiles, blocks) * tasks);
+    const bool panels_stay_cached = panels * problem.panel_bytes < target.l2_bytes / 2;
+    const int64_t bytes = panels * problem.panel_bytes * (panels_stay_cached ? 1 : tasks);
+    const double cycles =
+        static_cast<double>(tiles) *
+            (static_cast<double>(panels) * problem.tile_cycles + problem.row_cycles) +
+        static_cast<double>(bytes) / kBytesPerCycle;
+    if (cycles < best.cycles) best = {blocks, groups, cycles};
+  }
+  return best;
+}
+
+}  // namespace
+
+ProductAxes product_axes(const Nest& nest, const Words& replay) {
+  const int last = count(nest.domain) - 1;
+  const auto is_batch = [&](int axis) {
+    return nest.accesses[Contraction::kRight].view.strides[axis].in(replay) != 0;
+  };
+  AxisList rows =
+      select_axes(nest, replay, [&](int axis) { return axis < last && !is_batch(axis); });
+  const AxisList columns = select_axes(nest, replay, [&](int axis) { return axis == last; });
+  // A tile's rows then share cache lines, where the left operand is read across its rows.
+  std::stable_sort(rows.begin(), rows.end(), [](const Axis& a, const Axis& b) {
+    return a.strides[Contraction::kLeft] != 1 && b.strides[Contraction::kLeft] == 1;
+  });
+  if (rows.empty()) rows.push_back(unit_axis(nest));
+  // A lone column is still the first lane of a masked vector, so every access must move along it.
+  const Axis lone_column{1, Words(nest.accesses.size(), 1)};
+  return {select_axes(nest, replay, is_batch), rows, columns.empty() ? lone_column : columns[0]};
+}
+
+AxisList depth_axes(const Contraction& contraction, const Words& replay) {
+  AxisList axes;
+  for (int i = 0; i < count(contraction.depth); ++i)
+    append_axis(axes, {contraction.depth[i].in(replay), {contraction.left_strides[i].in(replay)}});
+  return axes;
+}
+
+Partition partition(const Problem& problem, const Machine& machine) {
+  Cut cut = best_cut(problem, machine.target, 1);
+  const double cycles = cut.cycles;
+  if (cycles >= kParallelCycles) cut = best_cut(problem, machine.target, machine.threads);
+  const int64_t spans = ceil_div(ceil_div(problem.panels, cut.groups), problem.span_panels);
+  const int64_t whole_tasks = problem.batches * cut.groups * cut.blocks * spans;
+  const int64_t slices =
+      std::clamp<int64_t>(problem.tiles / cut.blocks / problem.fewest_slice_tiles, 1,
+                          ceil_div(kTasksPerThread * machine.threads, whole_tasks));
+  return {whole_tasks * slices,
+          cycles,
+          {problem.tiles, cut.blocks, problem.panels, cut.groups, problem.span_panels, spans,
+           slices, problem.batches_are_inner ? cut.blocks : 1}};
+}
+
+void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batches, Reg rows,
+                   int tile_rows, const std::function<void(const Task&)>& body) {
+  const Reg tiles = operands.next();
+  const Reg blocks = operands.next();
+  const Reg panels = operands.next();
+  const Reg groups = operands.next();
+  const Reg span_panels = operands.next();
+  const Reg spans = operands.next();
+  const Reg slices = operands.next();
+  const Reg outer_blocks = operands.next();
+  const Reg end = where(builder.begin() < builder.end(), (builder.end() + slices - 1) / slices, 0);
+  for_each_index(builder, builder.begin() / slices, end,
+                 joined(joined({outer_blocks}, batches), {groups, blocks / outer_blocks, spans}),
+                 [&](Reg whole_task, const Regs& index) {
+                   const Reg group = index.end()[-3];
+                   const Reg block = index[0] + index.end()[-2];
+                   const Reg first_tile = block * tiles / blocks;
+                   const Reg block_tiles = (block + 1) * tiles / blocks - first_tile;
+                   const auto row_at = [&](Reg task) {
+                     const Reg slice = minimum(maximum(task - whole_task * slices, 0), slices);
+                     return minimum((first_tile + slice * block_tiles / slices) * tile_rows, rows);
+                   };
+                   const Reg first_panel = group * panels / groups + index.back() * span_panels;
+                   const Reg end_of_group = (group + 1) * panels / groups;
+                   // A smaller group may lack the last span.
+                   builder.loop(
+                       first_panel, minimum(first_panel + 1, end_of_group), 1, [&](Reg first) {
+                         body({part(index, 1, -3), row_at(builder.begin()), row_at(builder.end()),
+                               first, minimum(first + span_panels, end_of_group), end_of_group});
+                       });
+                 });
+}
+
+}  // namespace wick::kernels

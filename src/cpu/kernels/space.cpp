@@ -1,0 +1,218 @@
+#include "cpu/kernels/space.h"
+
+#include <algorithm>
+
+namespace wick::kernels {
+
+using loops::Reg;
+using loops::Regs;
+
+constexpr int64_t kLargestNearStride = (int64_t{1} << 31) / 256;  // No vector has more lanes.
+constexpr double kLightFormula = 12;
+// A larger formula has chains enough of its own, and copies of it would compile slowly.
+constexpr double kLargestInterleavedFormula = 48;
+
+void append_axis(AxisList& axes, Axis axis) {
+  if (axis.extent == 1) return;
+  bool continues = !axes.empty();
+  for (int i = 0; continues && i < count(axis.strides); ++i) {
+    continues = axes.back().strides[i] == axis.strides[i] * axis.extent;
+  }
+  if (continues) {
+    axis.extent *= axes.back().extent;
+    axes.pop_back();
+  }
+  axes.push_back(std::move(axis));
+}
+
+AxisList select_axes(const Nest& nest, const Words& replay,
+                     const std::function<bool(int)>& wanted) {
+  AxisList axes;
+  for (int i = 0; i < count(nest.domain); ++i) {
+    if (!wanted(i)) continue;
+    Axis axis{nest.domain[i].in(replay)};
+    for (const Access& access : nest.accesses)
+      axis.strides.push_back(access.view.strides[i].in(replay));
+    append_axis(axes, std::move(axis));
+  }
+  return axes;
+}
+
+Words values_in(const Shape& extents, const Words& replay) {
+  Words values;
+  for (const Extent& extent : extents) values.push_back(extent.in(replay));
+  return values;
+}
+
+Axis unit_axis(const Nest& nest) { return {1, Words(nest.accesses.size())}; }
+
+int64_t volume(const AxisList& axes) {
+  int64_t product = 1;
+  for (const Axis& axis : axes) product *= axis.extent;
+  return product;
+}
+
+Form::Form(const Nest& nest, const AxisList& axes)
+    : rank(count(axes)), terms(nest.terms), strides(nest.accesses.size()) {
+  for (int access = 0; access < count(strides); ++access) {
+    indices.push_back(count(nest.accesses[access].index_bounds));
+    for (const Axis& axis : axes) {
+      const int64_t stride = axis.strides[access];
+      const Stride other = std::abs(stride) <= kLargestNearStride ? Stride::Near : Stride::Far;
+      strides[access].push_back(stride == 0    ? Stride::Zero
+                                : stride == 1  ? Stride::One
+                                : stride == -1 ? Stride::Back
+                                               : other);
+    }
+  }
+}
+
+std::vector<int> Form::stores() const {
+  std::vector<int> found;
+  for (int id = 0; id < count(terms); ++id) {
+    if (terms[id].kind == Term::Kind::Store) found.push_back(id);
+  }
+  return found;
+}
+
+Words Form::key() const {
+  Words key = {rank, count(terms)};
+  for (const Term& term : terms) {
+    key.insert(key.end(), {static_cast<int64_t>(term.kind), static_cast<int64_t>(term.dtype),
+                           term.access, static_cast<int64_t>(term.arith), term.bits});
+    append_list(key, term.operands);
+  }
+  append_list(key, indices);
+  for (const auto& row : strides) {
+    for (const Stride stride : row) key.push_back(static_cast<int64_t>(stride));
+  }
+  return key;
+}
+
+Words bind_operands(const Nest& nest, const AxisList& axes, const Words& replay) {
+  Words arguments;
+  for (const Axis& axis : axes) arguments.push_back(axis.extent);
+  for (int i = 0; i < count(nest.accesses); ++i) {
+    const Access& access = nest.accesses[i];
+    arguments.insert(arguments.end(), {access.buffer, access.view.offset.in(replay)});
+    for (const Axis& axis : axes) arguments.push_back(axis.strides[i]);
+    for (const Extent& extent : joined(access.index_strides, access.index_bounds))
+      arguments.push_back(extent.in(replay));
+  }
+  return arguments;
+}
+
+Operands::Operands(loops::Builder& builder, const Form& form)
+    : builder_(builder), extents_(next(form.rank)) {
+  for (int access = 0; access < count(form.strides); ++access) {
+    Operand operand{next(), next(), next(form.rank), next(form.indices[access]),
+                    next(form.indices[access])};
+    for (int axis = 0; axis < form.rank; ++axis) {
+      const Stride stride = form.strides[access][axis];
+      if (stride <= Stride::One) operand.strides[axis] = builder.index(stride == Stride::One);
+    }
+    operands_.push_back(std::move(operand));
+  }
+}
+
+Regs Operands::next(int number) {
+  Regs arguments(number);
+  for (Reg& argument : arguments) argument = next();
+  return arguments;
+}
+
+Reg Operands::position(int access, const Regs& coordinates) const {
+  Reg position = operands_[access].offset;
+  for (int axis = 0; axis < count(coordinates); ++axis)
+    position = position + coordinates[axis] * operands_[access].strides[axis];
+  return position;
+}
+
+// One step an axis, so that each lands in the loop over that axis.
+Reg Operands::address(int access, DType dtype, const Regs& coordinates) const {
+  const Operand& operand = operands_[access];
+  Reg address = builder_.advance(builder_.buffer(operand.buffer, dtype), operand.offset);
+  for (int axis = 0; axis < count(coordinates); ++axis)
+    address = builder_.advance(address, coordinates[axis] * operand.strides[axis]);
+  return address;
+}
+
+void for_each_index(loops::Builder& builder, Reg begin, Reg end, const Regs& extents,
+                    const std::function<void(Reg, const Regs&)>& body) {
+  const int rank = count(extents);
+  Regs first(rank);
+  Reg rest = begin;
+  for (int axis = rank - 1; axis >= 0; --axis) {
+    first[axis] = rest;
+    if (axis == 0) break;
+    rest = rest / extents[axis];
+    first[axis] = first[axis] - rest * extents[axis];
+  }
+  builder.loop(begin, end, 1, first, [&](Reg position, Regs index) {
+    body(position, index);
+    Reg carry = builder.index(1);
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      index[axis] = index[axis] + carry;
+      if (axis == 0) break;
+      const Reg wraps = equal(index[axis], extents[axis]);
+      index[axis] = where(wraps, 0, index[axis]);
+      carry = builder.cast(wraps, DType::I64);
+    }
+    return index;
+  });
+}
+
+double formula_cost(const Terms& terms) {
+  double cost = 0;
+  for (const Term& term : terms) {
+    const bool is_slow =
+        term.arith == Arith::Div || term.arith == Arith::Sqrt || is_elementary(term.arith);
+    cost += term.kind == Term::Kind::Constant            ? 0
+            : term.kind == Term::Kind::Arith && !is_slow ? 0.5
+            : is_slow                                    ? 10
+                                                         : 1;
+  }
+  return cost;
+}
+
+bool is_light(const Terms& terms) { return formula_cost(terms) <= kLightFormula; }
+
+int interleaved_vectors(const Terms& terms) {
+  const auto functions = std::count_if(terms.begin(), terms.end(), [](const Term& term) {
+    return term.kind == Term::Kind::Arith && is_elementary(term.arith);
+  });
+  if (functions == 0 || formula_cost(terms) > kLargestInterleavedFormula) return 1;
+  return functions == 1 ? 4 : 2;
+}
+
+int lanes_for(const Nest& nest, const Target& target) {
+  int widest = 1;
+  for (const Term& term : nest.terms) widest = std::max(widest, size_of(term.dtype));
+  return target.vector_bytes / std::min(widest, 4);
+}
+
+Launch plan_kernel(const Step& step, const Words& replay, const Machine& machine) {
+  // Each generator's keys start with a number of its own.
+  const auto tagged = [](int64_t generator, Launch launch) {
+    launch.key.insert(launch.key.begin(), generator);
+    return launch;
+  };
+  if (const auto* routine = std::get_if<Routine>(&step)) {
+    return routine->op == Op::WinogradGradient
+               ? tagged(6, plan_winograd_gradient(*routine, replay, machine))
+               : tagged(4, plan_attention(*routine, replay, machine));
+  }
+  const Nest& nest = std::get<Nest>(step);
+  if (nest.contraction) {
+    if (nest.contraction->op == Op::Winograd)
+      return tagged(0, plan_winograd(nest, replay, machine));
+    std::optional<Launch> depthwise = plan_depthwise(nest, replay, machine);
+    return depthwise ? tagged(5, std::move(*depthwise))
+                     : tagged(1, plan_contraction(nest, replay, machine));
+  }
+  std::optional<Launch> transposing = plan_transposing(nest, replay, machine);
+  return transposing ? tagged(2, std::move(*transposing))
+                     : tagged(3, plan_fused_loops(nest, replay, machine));
+}
+
+}  // namespace wick::kernels

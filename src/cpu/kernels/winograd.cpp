@@ -1,0 +1,410 @@
+// The generator for Winograd convolutions. A task transforms a block of patches, multiplies them
+// point by point with the contraction's register tile, and transforms the products back into the
+// epilogue. What lies between stays in the thread's cache.
+//
+// Transformed 3x3 weights are up to four times as large as plain ones. Where there are few patches,
+// the kernel reads the plain ones, and transforms a chunk of channels at a time.
+//
+// Whether the weights suit the method is known only when it runs. If they do not, the transforms
+// become copies, and each result of a patch sums its own window on the same register tile.
+
+#include "cpu/model/winograd.h"
+
+#include <algorithm>
+
+#include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/partition.h"
+#include "cpu/kernels/patches.h"
+#include "cpu/kernels/register_tile.h"
+#include "cpu/model/tiles.h"
+
+namespace wick::kernels {
+namespace {
+
+using loops::Reg;
+using loops::Regs;
+using winograd::Line;
+
+// Each block streams all the weights. Fewer patches than this would wait for them.
+constexpr int64_t kFewestBlockPatches = 24;
+// A shorter chunk would spend its time on saving sums.
+constexpr int64_t kShortestChunk = 32;
+constexpr int kTaps = 9;  // Of plain weights.
+
+enum class Weights : uint8_t { Transformed, Plain, Reversed };
+
+struct Shaping {
+  TileShape tile;
+  EpilogueShape epilogue;
+  WinogradTiling tiling;
+  bool has_ragged_channels = false;
+  Weights weights = Weights::Transformed;
+  bool may_be_direct = false;
+
+  int points() const { return tiling.points(); }
+  // The spare vector keeps the rows of a tile out of one cache set.
+  int64_t products_per_patch() const { return int64_t{points()} * tile.width() + tile.lanes; }
+  Words key() const {
+    return joined(joined(tile.key(), epilogue.key()),
+                  {tiling.side, tiling.taps[0], tiling.taps[1], has_ragged_channels,
+                   static_cast<int64_t>(weights), may_be_direct});
+  }
+};
+
+class Generator {
+ public:
+  Generator(std::string name, const Form& form, const Shaping& shaping)
+      : builder_(std::move(name)),
+        shaping_(shaping),
+        shape_(shaping.tile),
+        tiling_(shaping.tiling),
+        dtype_(form.terms[0].dtype),
+        operands_(builder_, form),
+        tile_(builder_, shape_, dtype_),
+        epilogue_(builder_, form, operands_, shaping.epilogue),
+        zero_(builder_.index(0)),
+        images_{operands_.address(Contraction::kLeft, dtype_, {}), operands_.next(4),
+                operands_.next(3)},
+        grid_(operands_.next(3)),
+        weights_(operands_.address(Contraction::kRight, dtype_, {})),
+        weight_strides_(operands_.next(2)),
+        chunk_(operands_.next()),
+        patch_stride_(operands_.next()),
+        point_stride_(operands_.next()),
+        weight_point_stride_(operands_.next()),
+        products_(builder_.workspace(dtype_)),
+        inputs_(builder_.advance(products_, operands_.next())),
+        transformed_(builder_.advance(products_, operands_.next())),
+        results_(builder_.scratch(dtype_, int64_t{tiling_.results()} * shape_.width())),
+        is_direct_(shaping.may_be_direct
+                       ? builder_.load(operands_.address(Contraction::kIsDirect, DType::Bool, {}))
+                       : builder_.constant({DType::Bool, 0})) {}
+
+  loops::Kernel generate() && {
+    for_each_task(
+        builder_, operands_, {}, grid_[0] * grid_[1] * grid_[2], shape_.rows,
+        [&](const Task& task) {
+          const auto for_block = [&](const std::function<void(Reg, const Regs&)>& body) {
+            for_each_patch(builder_, task.first_row, task.end_row, grid_, tiling_, body);
+          };
+          for_block([&](Reg patch, const Regs& corner) { transform_input(patch, corner); });
+          builder_.loop(task.first_panel, task.end_panel, 1, [&](Reg panel) {
+            const Reg column = panel * shape_.width();
+            for_each_chunk([&](const Chunk& chunk) {
+              if (is_plain()) transform_weights(column, chunk);
+              multiply(column, chunk, task.end_row - task.first_row);
+            });
+            for_block([&](Reg patch, const Regs& corner) {
+              builder_.branch(
+                  is_direct_, [&] { copy_output(patch); }, [&] { transform_output(patch); });
+              finish(corner, column);
+            });
+          });
+        });
+    return std::move(builder_).finish();
+  }
+
+ private:
+  struct Chunk {
+    Reg first;  // Channel.
+    Reg length;
+    Reg inputs;
+  };
+
+  bool is_plain() const { return shaping_.weights != Weights::Transformed; }
+  Reg channels() const { return images_.extents[3]; }
+  Reg columns() const { return operands_.extents().back(); }
+  Reg products_of(Reg patch) {
+    return builder_.advance(products_, patch * shaping_.products_per_patch());
+  }
+
+  void for_each_chunk(const std::function<void(const Chunk&)>& body) {
+    if (!is_plain()) return body({zero_, channels(), inputs_});
+    builder_.loop(zero_, (channels() + chunk_ - 1) / chunk_, 1, [&](Reg number) {
+      const Reg first = number * chunk_;
+      body({first, minimum(channels() - first, chunk_),
+            builder_.advance(inputs_, number * point_stride_ * shaping_.points())});
+    });
+  }
+
+  // What a patch repeats beyond the image only reaches results that are dropped.
+  void transform_input(Reg patch, const Regs& corner) {
+    for_each_chunk([&](const Chunk& chunk) {
+      const Reg target = builder_.advance(chunk.inputs, patch * patch_stride_);
+      const auto transform = [&] {
+        builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
+          transform_patch(images_, corner, chunk.first + channel, tiling_, shape_.lanes,
+                          shaping_.has_ragged_channels, builder_.advance(target, channel),
+                          point_stride_);
+        });
+      };
+      builder_.branch(
+          is_direct_, [&] { copy_input(corner, chunk, target); }, transform);
+    });
+  }
+
+  void copy_input(const Regs& corner, const Chunk& chunk, Reg target) {
+    builder_.loop(zero_, builder_.index(shaping_.points()), 1, [&](Reg point) {
+      const Regs pixel = {corner[0], corner[1] + point / tiling_.points(1),
+                          corner[2] + point % tiling_.points(1)};
+      const Reg source = images_.pixel(pixel, 0, 0, chunk.first);
+      builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
+        const Reg mask =
+            shaping_.has_ragged_channels ? tail_mask(chunk.length - channel, shape_.lanes) : Reg();
+        builder_.store(builder_.advance(builder_.advance(target, point * point_stride_), channel),
+                       builder_.reload(builder_.advance(source, channel), shape_.lanes, mask));
+      });
+    });
+  }
+
+  /// The point that lies where element `number` of a smaller rectangle with rows of `across` does.
+  Reg point_of(Reg number, int across) const {
+    return number / across * tiling_.points(1) + number % across;
+  }
+
+  /// The lowest address among a channel's taps for the first column.
+  Reg taps_of(Reg channel) {
+    return builder_.advance(builder_.advance(weights_, channel * weight_strides_[1]),
+                            shaping_.weights == Weights::Reversed ? 1 - kTaps : 0);
+  }
+
+  void transform_weights(Reg column, const Chunk& chunk) {
+    builder_.loop(zero_, builder_.index(shape_.width()), shape_.lanes, [&](Reg shift) {
+      builder_.loop(zero_, chunk.length, 1, [&](Reg channel) {
+        Regs taps;
+        while (count(taps) < kTaps) {
+          taps = joined(
+              taps, load_transposed(builder_.advance(taps_of(chunk.first + channel), count(taps)),
+                                    weight_strides_[0], column + shift, columns(),
+                                    builder_.index(kTaps - count(taps)), shape_.lanes));
+        }
+        taps.resize(kTaps);
+        if (shaping_.weights == Weights::Reversed) std::reverse(taps.begin(), taps.end());
+        const Reg target = builder_.advance(transformed_, channel * shape_.width() + shift);
+        const auto put = [&](int y, int x, Reg point) {
+          store_point(target, weight_point_stride_, tiling_.points(1), y, x, point);
+        };
+        const auto copy = [&] {
+          for (int tap = 0; tap < kTaps; ++tap) put(tap / 3, tap % 3, taps[tap]);
+        };
+        builder_.branch(is_direct_, copy, [&] {
+          winograd::transform_both_axes(
+              tiling_.taps, [&](int y, int x) { return taps[3 * y + x]; },
+              [&](const Regs& line, int axis) {
+                return winograd::to_points(line, Line::Taps, tiling_.points(axis));
+              },
+              put);
+        });
+      });
+    });
+  }
+
+  /// Each point's products ask for a share of the plain weights that are transformed next.
+  void prefetch_weights(Reg column, const Chunk& chunk, Reg point) {
+    const Reg is_last = chunk.first + chunk.length >= channels();
+    const Reg first = where(is_last, 0, chunk.first + chunk.length);
+    const Reg next_column = where(is_last, column + shape_.width(), column);
+    const Reg share = (chunk_ + (shaping_.points() - 1)) / shaping_.points();
+    const Reg end = minimum(first + minimum((point + 1) * share, chunk_), channels());
+    builder_.loop(first + point * share, end, 1, [&](Reg channel) {
+      builder_.loop(
+          next_column, minimum(next_column + shape_.width(), columns()), 1, [&](Reg output) {
+            builder_.prefetch(builder_.advance(taps_of(channel), output * weight_strides_[0]), 2);
+          });
+    });
+  }
+
+  void multiply(Reg column, const Chunk& chunk, Reg patches) {
+    const Reg tiles = (patches + (shape_.rows - 1)) / shape_.rows;
+    const Reg first_point =
+        is_plain() ? transformed_
+                   : builder_.advance(weights_, column * shaping_.points() * channels());
+    const Reg row_stride = builder_.index(shaping_.products_per_patch());
+    // A term is one point, or one tap of one result.
+    const int results = tiling_.results();
+    const Reg terms = where(is_direct_, results * tiling_.taps[0] * tiling_.taps[1],
+                            builder_.index(shaping_.points()));
+    builder_.loop(zero_, terms, 1, [&](Reg term) {
+      const Reg tap = point_of(term / results, tiling_.taps[1]);
+      const Reg result = point_of(term % results, tiling_.results(1));
+      const Reg point = where(is_direct_, result, term);
+      const Reg packed =
+          builder_.advance(first_point, where(is_direct_, tap, term) * weight_point_stride_);
+      const Reg inputs =
+          builder_.advance(chunk.inputs, where(is_direct_, result + tap, term) * point_stride_);
+      const Reg adds = (is_direct_ & (tap > 0)) | (chunk.first > 0);
+      if (is_plain()) prefetch_weights(column, chunk, term);
+      builder_.loop(zero_, tiles, 1, [&](Reg tile) {
+        Regs left;
+        for (int row = 0; row < shape_.rows; ++row) {
+          left.push_back(builder_.advance(
+              inputs, minimum(tile * shape_.rows + row, patches - 1) * patch_stride_));
+        }
+        const Reg sums = builder_.advance(products_of(tile * shape_.rows), point * shape_.width());
+        const RegisterTile::State state = tile_.start(
+            packed, is_plain() ? Lookahead{}
+                               : tile_.share_of(builder_.advance(packed, weight_point_stride_),
+                                                chunk.length, tile, tiles));
+        tile_.save(tile_.multiply(state, left, chunk.length, builder_.index(1)), sums, row_stride,
+                   adds);
+      });
+    });
+  }
+
+  void copy_output(Reg patch) {
+    const int width = shape_.width();
+    builder_.loop(zero_, builder_.index(tiling_.results()), 1, [&](Reg result) {
+      const Reg sums =
+          builder_.advance(products_of(patch), point_of(result, tiling_.results(1)) * width);
+      builder_.loop(zero_, builder_.index(width), shape_.lanes, [&](Reg shift) {
+        builder_.store(builder_.advance(results_, result * width + shift),
+                       builder_.reload(builder_.advance(sums, shift), shape_.lanes));
+      });
+    });
+  }
+
+  void transform_output(Reg patch) {
+    builder_.loop(zero_, builder_.index(shape_.width()), shape_.lanes, [&](Reg shift) {
+      const auto at = [&](Reg start, int across, int y, int x) {
+        return builder_.advance(builder_.advance(start, shift),
+                                int64_t{y * across + x} * shape_.width());
+      };
+      winograd::transform_both_axes(
+          {tiling_.points(0), tiling_.points(1)},
+          [&](int y, int x) {
+            return builder_.reload(at(products_of(patch), tiling_.points(1), y, x), shape_.lanes);
+          },
+          [&](const Regs& line, int axis) {
+            return winograd::from_points(line, Line::Results, tiling_.results(axis));
+          },
+          [&](int y, int x, Reg result) {
+            builder_.store(at(results_, tiling_.results(1), y, x), result);
+          });
+    });
+  }
+
+  // The epilogue may have split or joined the axes of the result, but counts its rows alike.
+  void finish(const Regs& corner, Reg column) {
+    const Reg height = images_.extents[1] - (tiling_.taps[0] - 1);
+    const Reg width = images_.extents[2] - (tiling_.taps[1] - 1);
+    const Reg end_column = minimum(column + shape_.width(), columns());
+    builder_.loop(zero_, minimum(height - corner[1], tiling_.results(0)), 1, [&](Reg y) {
+      const Reg first = (corner[0] * height + corner[1] + y) * width + corner[2];
+      const Reg end = first + minimum(width - corner[2], tiling_.results(1));
+      for_each_index(
+          builder_, first, end, part(operands_.extents(), 0, -1), [&](Reg row, const Regs& outer) {
+            epilogue_.prefetch(outer, end_column, minimum(end_column + shape_.width(), columns()));
+            epilogue_.finish(outer, column, end_column,
+                             builder_.advance(results_, (y * tiling_.results(1) + row - first) *
+                                                            shape_.width()));
+          });
+    });
+  }
+
+  loops::Builder builder_;
+  const Shaping& shaping_;
+  const TileShape& shape_;
+  const WinogradTiling& tiling_;
+  DType dtype_;
+  Operands operands_;
+  RegisterTile tile_;
+  Epilogue epilogue_;
+  Reg zero_;
+  Images images_;
+  Regs grid_;  // Of the patches.
+  Reg weights_;
+  Regs weight_strides_;  // Of plain ones: along the outputs and the channels.
+  Reg chunk_;
+  Reg patch_stride_;
+  Reg point_stride_;
+  Reg weight_point_stride_;
+  Reg products_;     // [patch, point, column]
+  Reg inputs_;       // [chunk, point, patch, channel]
+  Reg transformed_;  // [point, channel, column]
+  Reg results_;
+  Reg is_direct_;
+};
+
+}  // namespace
+
+Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machine) {
+  const Contraction& contraction = nest.contraction.value();
+  const Target& target = machine.target;
+  const auto [batch, rows, columns] = product_axes(nest, replay);
+  const DType dtype = nest.terms[0].dtype;
+  const int64_t element = size_of(dtype);
+  const Words input =
+      values_in(joined(contraction.depth, part(contraction.left_strides, 0, 3)), replay);
+  const int64_t channels = input[3];
+  const WinogradTiling& tiling = contraction.tiling;
+  Words grid = {input[0]};
+  for (const int axis : {0, 1})
+    grid.push_back(
+        ceil_div<int64_t>(input[1 + axis] - tiling.taps[axis] + 1, tiling.results(axis)));
+  const int64_t patches = grid[0] * grid[1] * grid[2];
+
+  const bool is_plain = contraction.panel_width == 0;
+  const Words weight_strides = is_plain ? values_in(contraction.right_strides, replay) : Words(3);
+  const int width = is_plain ? panel_width(columns.extent, dtype, target) : contraction.panel_width;
+  Shaping shaping{.tile = tile_for(patches, width, dtype, target), .tiling = tiling};
+  TileShape& tile = shaping.tile;
+  shaping.epilogue = epilogue_for(nest.terms, columns.extent, width, tile.lanes);
+  shaping.may_be_direct = contraction.operands > Contraction::kIsDirect;
+  shaping.has_ragged_channels = channels % tile.lanes != 0;
+  if (is_plain) shaping.weights = weight_strides[2] == 1 ? Weights::Plain : Weights::Reversed;
+  tile.unroll = channels % 4 == 0 ? 4 : 1;
+
+  const int64_t points = shaping.points();
+  const int64_t longest_chunk =
+      std::max(target.l2_bytes / 3 / (points * width * element), kShortestChunk);
+  const int64_t chunk =
+      is_plain ? round_up<int64_t>(ceil_div(channels, ceil_div(channels, longest_chunk)), 16)
+               : channels;
+  const int64_t chunks = ceil_div(channels, chunk);
+  const int64_t patch_stride = is_plain ? chunk : spread_stride(chunk, dtype);
+  const int64_t patch_bytes = (points * patch_stride + shaping.products_per_patch()) * element;
+  const int64_t tiles = ceil_div<int64_t>(patches, tile.rows);
+  const int64_t block_patches = is_plain ? kMostWinogradPatches
+                                         : std::clamp(target.l2_bytes / 2 / patch_bytes,
+                                                      kFewestBlockPatches, kMostWinogradPatches);
+  const int64_t block_tiles = std::min(block_patches / tile.rows, tiles);
+  if (!is_plain) tile.prefetches = prefetches_per_turn(tile, dtype, block_tiles);
+
+  const auto tile_points = static_cast<double>(tile.rows * points);
+  const Partition split = partition(
+      {.tiles = tiles,
+       .most_block_tiles = block_tiles,
+       .panels = ceil_div<int64_t>(columns.extent, width),
+       .tile_cycles =
+           tile_points * tile.vectors * (static_cast<double>(channels) / 2 + kTransformCycles),
+       .row_cycles = tile_points * static_cast<double>(channels) / tile.lanes * kTransformCycles,
+       .panel_bytes = points * channels * width * element},
+      machine);
+
+  const int64_t point_stride = spread_stride(block_tiles * tile.rows * patch_stride, dtype);
+  const int64_t weight_point_stride =
+      is_plain ? spread_stride(chunk * width, dtype) : chunk * width;
+  const int64_t inputs_at =
+      spread_stride(block_tiles * tile.rows * shaping.products_per_patch(), dtype);
+  const int64_t weights_at = inputs_at + chunks * points * point_stride;
+  const AxisList axes = joined(rows, {columns});
+  Launch launch{
+      .arguments = joined(joined(bind_operands(nest, axes, replay), input), grid),
+      .tasks = split.tasks,
+      .cycles = split.cycles,
+      .workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element};
+  launch.arguments.insert(launch.arguments.end(),
+                          {weight_strides[0], weight_strides[1], chunk, patch_stride, point_stride,
+                           weight_point_stride, inputs_at, weights_at});
+  launch.arguments = joined(launch.arguments, split.arguments);
+  launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * static_cast<double>(volume(axes)) *
+                      static_cast<double>(channels);
+  Form form(nest, axes);
+  launch.key = joined(form.key(), shaping.key());
+  launch.generate = [&nest, form = std::move(form), shaping] {
+    return Generator(nest.name(), form, shaping).generate();
+  };
+  return launch;
+}
+
+}  // namespace wick::kernels

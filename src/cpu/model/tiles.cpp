@@ -1,0 +1,154 @@
+#include "cpu/model/tiles.h"
+
+#include <algorithm>
+#include <bit>
+#include <tuple>
+
+#include "support/words.h"
+
+namespace wick::kernels {
+namespace {
+
+// Each row of a tile has its own pointer, and x86-64 can spare about this many registers.
+constexpr int kMostRows = 8;
+constexpr int kMostVectors = 4;
+// Two FMA units with a latency of four cycles need eight independent sums, and more to have slack.
+constexpr double kSumsForFullSpeed = 12;
+
+// Winograd takes more memory and more code, so it must clearly win.
+constexpr double kWinogradMargin = 0.85;
+// For one vector of weights at one point, within the kernel.
+constexpr double kWeightTransformCycles = 3;
+// For one vector of the input, to memory and back.
+constexpr double kCopyCycles = 16;
+// Transformed weights of this size are stored only if that is this much faster, to spare memory.
+constexpr double kBulkyWeightBytes = 4 << 20;
+constexpr double kBulkPenalty = 1.3;
+// Sums that are added to the earlier ones after each chunk of channels take this much longer.
+constexpr double kResumingFactor = 1.06;
+
+/// One register for each sum and each vector of the panel, and one for the broadcast element.
+int most_rows(int vectors, const Target& target) {
+  return std::min((target.vector_registers - vectors - 1) / vectors, kMostRows);
+}
+
+/// The share of the peak that a tile can reach. Loads compete with FMAs for issue slots.
+double speed(int rows, int vectors) {
+  const double sums = rows * vectors;
+  return std::min(sums / kSumsForFullSpeed, 1.0) / (1 + 0.25 * (rows + vectors) / sums);
+}
+
+double utilisation(int64_t extent, int64_t step) {
+  return static_cast<double>(extent) / static_cast<double>(round_up(extent, step));
+}
+
+/// What a layer takes with `points` products for each of `rows` patches.
+class Work {
+ public:
+  Work(const SmallConvolution& layer, const Target& target)
+      : inputs_(layer.inputs),
+        input_vectors_(ceil_div<int64_t>(layer.inputs, target.vector_bytes / size_of(DType::F32))),
+        output_vectors_(
+            ceil_div<int64_t>(layer.outputs, target.vector_bytes / size_of(DType::F32))) {}
+
+  /// In vectors.
+  double weights(int64_t points) const {
+    return static_cast<double>(points * inputs_ * output_vectors_);
+  }
+  // In cycles.
+  double products(int64_t rows, int64_t points) const {
+    return static_cast<double>(rows) * weights(points) / 2;
+  }
+  double transforms(int64_t rows, int64_t points) const {
+    return kTransformCycles *
+           static_cast<double>(rows * points * (input_vectors_ + output_vectors_));
+  }
+  double copy_of_input(int64_t pixels) const {
+    return kCopyCycles * static_cast<double>(pixels * input_vectors_);
+  }
+
+ private:
+  int64_t inputs_, input_vectors_, output_vectors_;
+};
+
+}  // namespace
+
+int panel_width(int64_t columns, DType dtype, const Target& target) {
+  const int lanes = target.vector_bytes / size_of(dtype);
+  int best = 1;
+  double best_score = 0;
+  for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
+    const double score =
+        speed(most_rows(vectors, target), vectors) * utilisation(columns, int64_t{vectors} * lanes);
+    if (score > best_score) std::tie(best, best_score) = std::pair(vectors, score);
+  }
+  return best * lanes;
+}
+
+// Few heights are on offer, since each is one more kernel to compile.
+int tile_rows(int64_t rows, int vectors, const Target& target) {
+  const int most = most_rows(vectors, target);
+  if (rows < most)
+    return std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(rows))), most);
+  const auto score = [&](int height) { return speed(height, vectors) * utilisation(rows, height); };
+  return score(most - 1) > 1.02 * score(most) ? most - 1 : most;
+}
+
+int64_t SmallConvolution::patches(int side) const {
+  return images * ceil_div<int64_t>(height, tiling(side).results(0)) *
+         ceil_div<int64_t>(width, tiling(side).results(1));
+}
+
+WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weights,
+                               bool may_transform_in_kernel, const Target& target) {
+  const Work work(layer, target);
+  const auto with_packed_weights = [&](int64_t rows, int64_t points, bool transforms) {
+    const double arithmetic = work.products(rows, points);
+    const double streaming = work.weights(points) * target.vector_bytes / kBytesPerCycle;
+    const double preparing = has_kept_weights ? 0 : (transforms ? 2 : 1) * streaming;
+    // Arithmetic hides most of the weights' way from memory.
+    return std::max(arithmetic, streaming) + 0.3 * std::min(arithmetic, streaming) + preparing;
+  };
+  WinogradChoice best;
+  const int64_t taps = layer.tiling(1).points();
+  double fewest = kWinogradMargin * with_packed_weights(layer.patches(1), taps, false) *
+                  static_cast<double>(layer.direct_depth) /
+                  static_cast<double>(layer.inputs * taps);
+  if (layer.is_strided) fewest -= work.copy_of_input(layer.patches(1));
+  for (int side = 2; side < kMostWinogradPoints; ++side) {
+    if (!layer.tiling(side).is_supported()) continue;
+    const auto rows = round_up<int64_t>(layer.patches(side), 2);
+    const int64_t points = layer.tiling(side).points();
+    const auto consider = [&](double cycles, bool transforms_in_kernel) {
+      cycles += work.transforms(rows, points);
+      if (cycles < fewest) best = {side, transforms_in_kernel};
+      fewest = std::min(fewest, cycles);
+    };
+    const bool is_bulky =
+        may_transform_in_kernel && work.weights(points) * target.vector_bytes >= kBulkyWeightBytes;
+    consider(with_packed_weights(rows, points, true) * (is_bulky ? kBulkPenalty : 1), false);
+    if (!may_transform_in_kernel) continue;
+    const auto blocks = static_cast<double>(ceil_div(rows, kMostWinogradPatches));
+    consider(kResumingFactor * work.products(rows, points) +
+                 blocks * work.weights(points) * kWeightTransformCycles,
+             true);
+  }
+  return best;
+}
+
+int winograd_gradient_tile(const SmallConvolution& layer, const Target& target) {
+  const Work work(layer, target);
+  int best = 0;
+  double fewest = work.products(layer.patches(1), 9);
+  for (const int side : {2, 4}) {
+    const int64_t rows = layer.patches(side);
+    const int64_t points = layer.tiling(side).points();
+    const auto stages = static_cast<double>(ceil_div(rows, kLongestWinogradStage));
+    const double cycles = work.products(rows, points) + work.transforms(rows, points) +
+                          stages * work.weights(points) * kWeightTransformCycles;
+    if (cycles < fewest) std::tie(best, fewest) = std::pair(side, cycles);
+  }
+  return best;
+}
+
+}  // namespace wick::kernels

@@ -1,0 +1,49 @@
+// The register tiles of a contraction, chosen from the target's registers.
+#pragma once
+
+#include "cpu/model/target.h"
+#include "ir/dtype.h"
+#include "ir/tiling.h"
+
+namespace wick::kernels {
+
+/// How many columns of the right operand to pack into one panel. Any width is correct.
+int panel_width(int64_t columns, DType dtype, const Target& target);
+
+/// How many of `rows` one tile takes, beside a panel that is `vectors` registers wide.
+int tile_rows(int64_t rows, int vectors, const Target& target);
+
+/// A convolution as Winograd's kernel sees it. The height and the width are its result's.
+struct SmallConvolution {
+  int64_t images, height, width, inputs, outputs;
+  std::array<int, 2> taps = {3, 3};
+  /// If so, a copy has turned its phases into inputs, and zeros may fill up its window.
+  bool is_strided = false;
+  /// The products of one result, without those zeros.
+  int64_t direct_depth = inputs * taps[0] * taps[1];
+
+  WinogradTiling tiling(int side) const { return {side, taps}; }
+  int64_t patches(int side) const;
+};
+
+struct WinogradChoice {
+  /// The side of the tile that is fastest, or 0 if the direct way is.
+  int side = 0;
+  bool transforms_in_kernel = false;
+};
+
+WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weights,
+                               bool may_transform_in_kernel, const Target& target);
+/// The side of the tile for the weight's gradient, or 0.
+int winograd_gradient_tile(const SmallConvolution& layer, const Target& target);
+
+inline constexpr int64_t kLineBytes = 64;
+// What one core draws from beyond its own caches, for the cost models.
+inline constexpr double kBytesPerCycle = 6;
+// For one vector at one of Winograd's points, with its way through the caches.
+inline constexpr double kTransformCycles = 6;
+// More patches at a time would push their products, or their inputs, out of the second cache.
+inline constexpr int64_t kMostWinogradPatches = 96;
+inline constexpr int64_t kLongestWinogradStage = 64;
+
+}  // namespace wick::kernels

@@ -1,0 +1,109 @@
+#include "cpu/model/tiles.h"
+#include "cpu/passes/invariants.h"
+#include "cpu/passes/packing.h"
+#include "passes/passes.h"
+
+namespace wick {
+namespace packing {
+namespace {
+
+// A transposed left operand is copied first if this many columns will read it. Far fewer do
+// if its stride is a multiple of 1 KiB, which maps all its rows to the same few cache sets.
+constexpr int64_t kColumnsWorthTransposing = 128;
+
+/// Narrow weights and their scales, if `b` is their product and the scales are constant along the
+/// sum. The scales can then wait for the epilogue, and the weights stay narrow.
+std::optional<std::pair<Value, Value>> as_quantized(Value b) {
+  const Value source = source_of(b);
+  if (source.node().op != Op::Arith || source.node().arith != Arith::Mul) return std::nullopt;
+  const auto factor = [&](int side) {
+    return view(broadcast(source.operand(side), source.shape()), view_of(b));
+  };
+  for (const int side : {0, 1}) {
+    const Value weights = factor(side);
+    const Value scales = factor(1 - side);
+    if (!is_float(before_widening(weights).dtype()) && view_of(scales).strides.end()[-2] == 0)
+      return std::pair(weights, slice(scales, -2, 0, 1));
+  }
+  return std::nullopt;
+}
+
+/// Whether `a` is read across rows that lie far apart, and often enough to repay a transposed copy.
+bool is_worth_transposing(Value a, Extent columns) {
+  const int64_t line = kernels::kLineBytes / size_of(a.dtype());
+  const Words strides = hints_of(view_of(a).strides);
+  return strides.end()[-2] == 1 && strides.back() >= 8 * line && a.size(-2).hint() >= 4 * line &&
+         columns.hint() >=
+             (strides.back() % (16 * line) == 0 ? 2 * line : kColumnsWorthTransposing);
+}
+
+}  // namespace
+
+Value before_widening(Value b) {
+  const Node& node = b.node();
+  if (node.op == Op::View) return view(before_widening(b.operand(0)), node.view());
+  if (node.op != Op::Arith || node.arith != Arith::Cast) return b;
+  const Value source = b.operand(0);
+  if (size_of(source.dtype()) >= size_of(b.dtype()) || size_of(source.dtype()) > 2 ||
+      source.dtype() == DType::Bool) {
+    return b;
+  }
+  // A 16-bit float holds every 8-bit integer.
+  return is_half(source.dtype()) ? before_widening(source) : source;
+}
+
+Value cut_into_panels(Value b, int outer, Extent width) {
+  const Extent panels = ceil_div(b.size(-1), width);
+  b = pad(b, {0}, {panels * width - b.size(-1)}, b.like({b.dtype(), 0}));
+  return move_axis(reshape(b, joined(part(b.shape(), 0, -1), {panels, width})), -2, outer);
+}
+
+Value product(Op op, Value a, Value b, int outer, Extent columns) {
+  const Shape rows = part(a.shape(), 0, outer);
+  b = broadcast(b, joined(rows, part(b.shape(), outer)));
+  return a.graph().add({.op = op, .dtype = a.dtype(), .shape = joined(rows, {columns})}, {a, b});
+}
+
+Value Packer::with_packed(Op op, Value a, Value b, int outer) const {
+  const Extent columns = b.size(-1);
+  const Extent width = kernels::panel_width(columns.hint(), a.dtype(), target);
+  b = stored(cut_into_panels(without_repeats(b, outer), outer, width));
+  const Shape flat =
+      joined(part(b.shape(), 0, outer + 1), {numel(part(b.shape(), outer + 1, -1)), width});
+  return product(op, a, reshape(b, flat), outer, columns);
+}
+
+Value Packer::matmul(Value a, Value b) const {
+  // A single column would fill one lane of the tile, where a reduction fills them all.
+  if (b.size(-1) == 1) return sum(a * transpose(b), {-1});
+  if (const auto quantized = as_quantized(b))
+    return matmul(a, quantized->first) * quantized->second;
+  const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
+  if (is_worth_transposing(a, b.size(-1))) a = copy(a);
+  b = before_widening(b);
+  while (b.rank() <= a.rank()) b = unsqueeze(b, -3);
+  const int outer = a.rank() - 1;
+  return reshape(is_invariant ? with_packed(Op::Contract, a, b, outer)
+                              : product(Op::Contract, a, b, outer, b.size(-1)),
+                 shape);
+}
+
+}  // namespace packing
+
+Graph pack_contractions(const Graph& graph, const Target& target,
+                        const std::vector<bool>& changing) {
+  const std::vector<Recipe> recipes = find_recipes(graph, changing);
+  return rewrite(graph, [&](Graph& into, int id, const Values& operands) {
+    const Node& node = graph.nodes[id];
+    if (node.op < Op::Matmul || node.op > Op::Correlation) return into.add(node, operands);
+    // An empty product has nothing to pack. `simplify` folds it.
+    if (numel(node.shape) == 0 || operands[0].numel() == 0) return into.add(node, operands);
+    const packing::Packer packer{target, recipes[node.operands[1]].is_worth_keeping()};
+    if (node.op == Op::Matmul) return packer.matmul(operands[0], operands[1]);
+    return (node.op == Op::Convolution ? packing::convolution : packing::correlation)(
+        {target, packer.is_invariant && node.op == Op::Convolution}, node, operands[0],
+        operands[1]);
+  });
+}
+
+}  // namespace wick

@@ -1,0 +1,95 @@
+#include "cpu/schedule/schedule.h"
+
+namespace wick {
+
+std::vector<Use> uses_of(const Nest& nest) {
+  std::vector<Use> uses;
+  for (int i = 0; nest.contraction && i < nest.contraction->operands; ++i)
+    uses.push_back({nest.accesses[i].buffer, false});
+  for (const Term& term : nest.terms) {
+    const bool stores = term.kind == Term::Kind::Store;
+    if (!stores && term.kind != Term::Kind::Load) continue;
+    const bool is_direct = stores ? !term.scatters() : term.operands.empty();
+    uses.push_back({nest.accesses[term.access].buffer, stores, is_direct ? term.access : -1});
+  }
+  return uses;
+}
+
+std::vector<Use> uses_of(const Step& step) {
+  if (const auto* nest = std::get_if<Nest>(&step)) return uses_of(*nest);
+  std::vector<Use> uses;
+  if (const auto* call = std::get_if<LibraryCall>(&step)) {
+    for (const Binding& read : call->reads) uses.push_back({read.buffer, false});
+    for (const Binding& write : joined(call->writes, call->results))
+      uses.push_back({write.buffer, true});
+  } else if (const auto* routine = std::get_if<Routine>(&step)) {
+    for (const Access& operand : routine->operands) uses.push_back({operand.buffer, false});
+    uses.push_back({routine->result, true});
+  } else if (const auto* save = std::get_if<Save>(&step)) {
+    for (const Access& read : joined({save->target}, save->indices))
+      uses.push_back({read.buffer, false});
+  } else {
+    uses.push_back({std::get<Check>(step).buffer, false});
+  }
+  return uses;
+}
+
+bool may_fail(const Step& step) {
+  const auto* call = std::get_if<LibraryCall>(&step);
+  return call != nullptr ? call->may_fail : std::holds_alternative<Check>(step);
+}
+
+bool is_kernel(const Step& step) {
+  return std::holds_alternative<Nest>(step) || std::holds_alternative<Routine>(step);
+}
+
+Shape extents_of(const Step& step) {
+  Shape extents;
+  const auto add = [&](std::initializer_list<Shape> lists) {
+    for (const Shape& list : lists) extents.insert(extents.end(), list.begin(), list.end());
+  };
+  const auto add_accesses = [&](const std::vector<Access>& accesses) {
+    for (const auto& [buffer, view, index_strides, index_bounds] : accesses)
+      add({view.shape, view.strides, {view.offset}, index_strides, index_bounds});
+  };
+  if (const auto* save = std::get_if<Save>(&step))
+    add_accesses(joined({save->target}, save->indices));
+  if (!is_kernel(step)) return extents;
+  const auto* nest = std::get_if<Nest>(&step);
+  add_accesses(nest != nullptr ? nest->accesses : std::get<Routine>(step).operands);
+  add({nest != nullptr ? nest->domain : std::get<Routine>(step).shape});
+  if (nest != nullptr && nest->contraction) {
+    add({nest->contraction->depth, nest->contraction->left_strides,
+         nest->contraction->right_strides});
+  }
+  return extents;
+}
+
+void remove_dead_stores(Schedule& schedule) {
+  std::vector<bool> needed;
+  for (const Buffer& buffer : schedule.buffers) needed.push_back(buffer.storage >= 0);
+  for (auto step = schedule.steps.rbegin(); step != schedule.steps.rend(); ++step) {
+    if (auto* nest = std::get_if<Nest>(&*step)) {
+      for (Term& term : nest->terms) {
+        // Emptied rather than erased, as terms refer to each other by position.
+        if (term.kind == Term::Kind::Store && !needed[nest->accesses[term.access].buffer])
+          term = {};
+      }
+      nest->prune();
+    }
+    for (const Use& use : uses_of(*step)) needed[use.buffer] = true;
+  }
+  std::erase_if(schedule.steps, [](const Step& step) {
+    const auto* nest = std::get_if<Nest>(&step);
+    return nest != nullptr && nest->terms.empty();
+  });
+}
+
+Schedule make_schedule(const Graph& graph) {
+  Schedule schedule = fuse(graph);
+  remove_dead_stores(schedule);
+  share_memory(schedule);
+  return schedule;
+}
+
+}  // namespace wick

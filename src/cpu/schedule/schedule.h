@@ -1,0 +1,110 @@
+// The fused graph: buffers, and the steps that fill them in order. Its extents are still symbolic.
+#pragma once
+
+#include <variant>
+
+#include "cpu/schedule/nest.h"
+#include "ir/graph.h"
+
+namespace wick {
+
+struct Buffer {
+  enum class Kind : uint8_t {
+    Existing,    // The memory that a storage already has.
+    Computed,    // In the arena, or newly allocated if it becomes a storage's.
+    Returned,    // Allocated by a library call.
+    Kept,        // The result of a recipe.
+    Parameters,  // The trace's scalars.
+  };
+
+  Kind kind = Kind::Computed;
+  DType dtype = DType::F32;
+  Extent elements;
+  int storage = -1;  // The storage whose memory this is, or becomes.
+  int recipe = -1;
+};
+
+struct Binding {
+  int storage = 0;
+  int buffer = 0;
+};
+
+struct LibraryCall {
+  int instruction = 0;
+  bool may_fail = false;
+  std::vector<Binding> reads;
+  std::vector<Binding> writes;   // Changed in place.
+  std::vector<Binding> results;  // Those that something needs.
+};
+
+/// Stops the program unless the bool in the buffer is true.
+struct Check {
+  int buffer = 0;
+};
+
+/// Notes the elements that a later nest overwrites, so that a failure can put them back.
+struct Save {
+  Access target;
+  /// Of i64, over the target's domain: one for each of its index strides.
+  std::vector<Access> indices;
+};
+
+/// A kernel that is one node of the graph, with nothing fused into it: attention, its gradient, or
+/// Winograd's. Each operand's view has its own shape, and its rows are contiguous.
+struct Routine {
+  Op op = Op::Attention;
+  int64_t immediate = 0;
+  DType dtype = DType::F32;
+  Shape shape;
+  std::vector<Access> operands;
+  int result = 0;
+  std::string_view origin;
+};
+
+using Step = std::variant<Nest, Routine, LibraryCall, Check, Save>;
+
+struct Schedule {
+  /// The storage number under which a recipe gives its result.
+  static constexpr int kKeptStorage = 1 << 30;
+
+  std::vector<Buffer> buffers;
+  std::vector<Step> steps;
+  /// Schedules that run first, unless an earlier run's result still holds.
+  std::vector<Schedule> recipes;
+  bool is_recipe = false;
+  /// Up to this step, only library calls and nests that follow a Save write to existing storages.
+  int last_fallible = -1;
+  /// The graph's outputs that are left in the private layout.
+  std::vector<Output> private_outputs;
+};
+
+struct Use {
+  int buffer;
+  bool writes;
+  int access = -1;  // If a nest touches exactly the positions of this access.
+};
+
+std::vector<Use> uses_of(const Nest& nest);
+std::vector<Use> uses_of(const Step& step);
+bool may_fail(const Step& step);
+bool is_kernel(const Step& step);
+/// All that the step's part of a plan depends on.
+Shape extents_of(const Step& step);
+
+/// Groups the nodes of an optimised graph into nests. Every buffer has one value for good.
+Schedule fuse(const Graph& graph);
+
+/// Drops the stores that nothing reads, and the nests that this leaves empty.
+void remove_dead_stores(Schedule& schedule);
+
+/// Lets the two sides of a transfer share memory, and drops it, where no reader needs the old
+/// value. Until the last step that may fail, an existing storage gets only writes that can be
+/// undone. It also drops the saves that are not needed for that.
+void share_memory(Schedule& schedule);
+
+/// All three, in order.
+Schedule make_schedule(const Graph& graph);
+
+std::ostream& operator<<(std::ostream& out, const Schedule& schedule);
+
+}  // namespace wick

@@ -1,0 +1,12 @@
+// The error function, its complement and its inverse.
+#pragma once
+
+#include "loops/math/floats.h"
+
+namespace wick::kernels::math {
+
+Reg erf(Reg x);
+Reg erfc(Reg x);
+Reg erfinv(Reg x);
+
+}  // namespace wick::kernels::math

@@ -1,0 +1,10 @@
+// Powers with a floating-point exponent.
+#pragma once
+
+#include "loops/math/floats.h"
+
+namespace wick::kernels::math {
+
+Reg pow(Reg x, Reg y);
+
+}  // namespace wick::kernels::math
