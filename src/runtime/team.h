@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/plan/plan.h"
-#include "runtime/observer.h"
+#include "device/observer.h"
 
 namespace wick {
 

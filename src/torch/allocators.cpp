@@ -8,10 +8,10 @@
 #include <limits>
 #include <map>
 
+#include "device/recorder.h"
 #include "runtime/memory_use.h"
 #include "runtime/shared_arena.h"
 #include "torch/storages.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

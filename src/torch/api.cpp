@@ -6,7 +6,10 @@
 
 #include "cpu/model/target.h"
 #include "cpu/plan/kernel_cache.h"
-#include "runtime/metrics.h"
+#include "device/late_errors.h"
+#include "device/metrics.h"
+#include "device/options.h"
+#include "device/recorder.h"
 #include "torch/autocast.h"
 #include "torch/collectives.h"
 #include "torch/diagnostics/install.h"
@@ -19,9 +22,6 @@
 #include "torch/request.h"
 #include "torch/shortcuts.h"
 #include "torch/storages.h"
-#include "trace/late_errors.h"
-#include "trace/options.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

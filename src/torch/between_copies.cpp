@@ -1,10 +1,10 @@
 #include "torch/between_copies.h"
 
-#include "runtime/metrics.h"
+#include "device/metrics.h"
+#include "device/recorder.h"
 #include "torch/encode.h"
 #include "torch/refusals.h"
 #include "torch/request.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

@@ -1,10 +1,10 @@
 // Records a compiled graph's calls as the device does, but runs none of them.
 #pragma once
 
+#include "device/options.h"
+#include "device/recorder.h"
 #include "torch/aliases.h"
 #include "torch/replay.h"
-#include "trace/options.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 

@@ -5,10 +5,10 @@
 #include <torch/csrc/distributed/c10d/Work.hpp>
 #include <torch/csrc/distributed/c10d/reducer_timer.hpp>
 
+#include "device/recorder.h"
 #include "torch/aliases.h"
 #include "torch/encode.h"
 #include "torch/request.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

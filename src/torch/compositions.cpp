@@ -16,10 +16,10 @@
 #include <c10/util/strides.h>
 #include <torch/library.h>
 
+#include "device/options.h"
 #include "torch/fallback.h"
 #include "torch/record.h"
 #include "torch/registration.h"
-#include "trace/options.h"
 
 namespace wick::bridge {
 namespace {

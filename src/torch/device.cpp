@@ -6,13 +6,13 @@
 
 #include <chrono>
 
+#include "device/recorder.h"
 #include "torch/allocators.h"
 #include "torch/generators.h"
 #include "torch/profiling.h"
 #include "torch/registration.h"
 #include "torch/request.h"
 #include "torch/storages.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

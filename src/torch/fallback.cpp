@@ -4,7 +4,9 @@
 
 #include <deque>
 
-#include "runtime/metrics.h"
+#include "device/metrics.h"
+#include "device/options.h"
+#include "device/recorder.h"
 #include "torch/aliases.h"
 #include "torch/autograd.h"
 #include "torch/capture.h"
@@ -14,8 +16,6 @@
 #include "torch/refusals.h"
 #include "torch/request.h"
 #include "torch/storages.h"
-#include "trace/options.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

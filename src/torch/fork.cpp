@@ -3,8 +3,8 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include "device/recorder.h"
 #include "runtime/memory_use.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

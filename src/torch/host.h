@@ -1,7 +1,7 @@
 // PyTorch as the core's host: its thread pool and its CPU kernels.
 #pragma once
 
-#include "runtime/host.h"
+#include "device/host.h"
 
 namespace wick::bridge {
 

@@ -6,7 +6,7 @@
 
 #include <optional>
 
-#include "runtime/storage.h"
+#include "device/storage.h"
 
 namespace wick::bridge {
 

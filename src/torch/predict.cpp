@@ -6,9 +6,10 @@
 
 #include <cstring>
 
+#include "device/metrics.h"
+#include "device/recorder.h"
 #include "lower/trial.h"
 #include "lower/vocabulary.h"
-#include "runtime/metrics.h"
 #include "support/lru.h"
 #include "torch/aliases.h"
 #include "torch/dtypes.h"
@@ -16,7 +17,6 @@
 #include "torch/layouts.h"
 #include "torch/settings.h"
 #include "torch/signature.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

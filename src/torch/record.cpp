@@ -5,6 +5,8 @@
 #include <cstring>
 #include <span>
 
+#include "device/options.h"
+#include "device/recorder.h"
 #include "torch/autograd.h"
 #include "torch/dtypes.h"
 #include "torch/encode.h"
@@ -13,8 +15,6 @@
 #include "torch/predict.h"
 #include "torch/refusals.h"
 #include "torch/request.h"
-#include "trace/options.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

@@ -6,8 +6,8 @@
 #include <ATen/ops/native_dropout_native.h>
 #include <torch/library.h>
 
+#include "device/options.h"
 #include "torch/record.h"
-#include "trace/options.h"
 
 namespace wick::bridge {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <cstring>
 
-#include "runtime/interpreter.h"
-#include "runtime/metrics.h"
+#include "device/interpreter.h"
+#include "device/metrics.h"
 #include "torch/aliases.h"
 #include "torch/request.h"
 

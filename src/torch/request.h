@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "runtime/observer.h"
+#include "device/observer.h"
 
 namespace wick {
 struct Instruction;

@@ -2,8 +2,8 @@
 
 #include <torch/library.h>
 
-#include "runtime/metrics.h"
-#include "runtime/program_cache.h"
+#include "device/metrics.h"
+#include "device/program_cache.h"
 #include "torch/capture.h"
 #include "torch/host.h"
 #include "torch/request.h"

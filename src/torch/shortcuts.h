@@ -4,7 +4,7 @@
 #include <ATen/core/Tensor.h>
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
-#include "trace/options.h"
+#include "device/options.h"
 
 namespace torch {
 class Library;

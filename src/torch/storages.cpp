@@ -4,10 +4,10 @@
 
 #include <cstring>
 
+#include "device/recorder.h"
 #include "torch/aliases.h"
 #include "torch/allocators.h"
 #include "torch/request.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

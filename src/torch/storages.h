@@ -9,7 +9,7 @@
 
 #include <memory>
 
-#include "runtime/storage.h"
+#include "device/storage.h"
 
 namespace wick::bridge {
 

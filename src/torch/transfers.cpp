@@ -4,13 +4,13 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
+#include "device/recorder.h"
 #include "torch/aliases.h"
 #include "torch/profiling.h"
 #include "torch/record.h"
 #include "torch/registration.h"
 #include "torch/request.h"
 #include "torch/storages.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

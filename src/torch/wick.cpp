@@ -2,11 +2,11 @@
 
 #include <c10/core/DeviceType.h>
 
-#include "runtime/metrics.h"
+#include "device/metrics.h"
+#include "device/options.h"
+#include "device/recorder.h"
 #include "support/error.h"
 #include "torch/api.h"
-#include "trace/options.h"
-#include "trace/recorder.h"
 
 namespace wick {
 

@@ -8,9 +8,9 @@
 #include <span>
 #include <string_view>
 
+#include "device/storage.h"
 #include "ir/dtype.h"
 #include "ir/view.h"
-#include "runtime/storage.h"
 
 namespace wick {
 

@@ -1,4 +1,4 @@
-#include "runtime/disk_cache.h"
+#include "support/disk_cache.h"
 
 #include <gmock/gmock.h>
 #include <linux/capability.h>

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "device/metrics.h"
 #include "harness.h"
-#include "runtime/metrics.h"
 
 namespace wick {
 namespace {

@@ -1,13 +1,13 @@
-#include "runtime/program_cache.h"
+#include "device/program_cache.h"
 
 #include <gtest/gtest.h>
 
 #include <cstdlib>
 #include <cstring>
 
+#include "device/metrics.h"
 #include "ir/build.h"
 #include "lower/call.h"
-#include "runtime/metrics.h"
 
 namespace {
 thread_local int64_t allocations = 0;

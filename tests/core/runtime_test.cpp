@@ -3,8 +3,8 @@
 #include <random>
 
 #include "cpu/plan/arena.h"
+#include "device/cuts.h"
 #include "support/lru.h"
-#include "trace/cuts.h"
 
 namespace wick {
 namespace {

@@ -1,6 +1,6 @@
 // Faults are planted in operators of the test's own, which the oracle computes correctly.
 
-#include "diagnostics/verification.h"
+#include "inspect/verification.h"
 
 #include <gmock/gmock.h>
 

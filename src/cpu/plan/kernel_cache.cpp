@@ -2,10 +2,10 @@
 
 #include <atomic>
 
+#include "device/metrics.h"
+#include "inspect/profile.h"
 #include "jit/perf_map.h"
-#include "runtime/disk_cache.h"
-#include "runtime/metrics.h"
-#include "runtime/profile.h"
+#include "support/disk_cache.h"
 #include "support/float_mode.h"
 #include "support/lru.h"
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "cpu/kernels/space.h"
+#include "device/host.h"
 #include "jit/jit.h"
-#include "runtime/host.h"
 
 namespace wick {
 

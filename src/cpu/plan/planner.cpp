@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/metrics.h"
-#include "runtime/profile.h"
+#include "device/metrics.h"
+#include "inspect/profile.h"
 #include "support/lru.h"
 
 namespace wick {

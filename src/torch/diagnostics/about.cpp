@@ -4,7 +4,7 @@
 
 #include "cpu/model/target.h"
 #include "jit/about.h"
-#include "runtime/disk_cache.h"
+#include "support/disk_cache.h"
 
 namespace wick::bridge {
 namespace {

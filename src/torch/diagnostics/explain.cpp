@@ -4,8 +4,8 @@
 
 #include <map>
 
-#include "diagnostics/excerpt.h"
-#include "diagnostics/history.h"
+#include "inspect/excerpt.h"
+#include "inspect/history.h"
 #include "torch/diagnostics/watcher.h"
 
 namespace wick::bridge {

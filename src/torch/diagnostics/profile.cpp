@@ -3,7 +3,7 @@
 #include <ATen/record_function.h>
 #include <torch/library.h>
 
-#include "runtime/profile.h"
+#include "inspect/profile.h"
 #include "torch/diagnostics/watcher.h"
 #include "torch/profiling.h"
 

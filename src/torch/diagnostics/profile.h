@@ -1,7 +1,7 @@
 // Times kernels, for `profile()` and for PyTorch's profiler.
 #pragma once
 
-#include "runtime/observer.h"
+#include "device/observer.h"
 
 namespace wick::bridge {
 

@@ -1,8 +1,8 @@
 // Notices a program that is compiled again and again, and warns of it.
 #pragma once
 
-#include "diagnostics/history.h"
-#include "runtime/observer.h"
+#include "device/observer.h"
+#include "inspect/history.h"
 
 namespace wick::bridge {
 

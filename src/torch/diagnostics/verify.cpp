@@ -3,15 +3,15 @@
 #include <ATen/ops/view_as_real.h>
 #include <torch/library.h>
 
-#include "diagnostics/verification.h"
-#include "runtime/metrics.h"
+#include "device/metrics.h"
+#include "device/recorder.h"
+#include "inspect/verification.h"
 #include "support/error.h"
 #include "torch/aliases.h"
 #include "torch/diagnostics/watcher.h"
 #include "torch/dtypes.h"
 #include "torch/encode.h"
 #include "torch/host.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

@@ -4,11 +4,11 @@
 #include <map>
 #include <utility>
 
-#include "runtime/metrics.h"
+#include "device/metrics.h"
+#include "device/options.h"
+#include "device/recorder.h"
 #include "support/error.h"
 #include "torch/settings.h"
-#include "trace/options.h"
-#include "trace/recorder.h"
 
 namespace wick::bridge {
 namespace {

@@ -4,10 +4,10 @@
 #include <chrono>
 #include <utility>
 
+#include "device/recorder.h"
 #include "support/error.h"
 #include "torch/diagnostics/site.h"
 #include "torch/request.h"
-#include "trace/recorder.h"
 
 namespace wick {
 struct Change;

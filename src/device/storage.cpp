@@ -1,4 +1,4 @@
-#include "runtime/storage.h"
+#include "device/storage.h"
 
 #include <algorithm>
 #include <cstring>

@@ -1,4 +1,4 @@
-#include "diagnostics/block.h"
+#include "inspect/block.h"
 
 #include <algorithm>
 #include <cmath>

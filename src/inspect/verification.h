@@ -9,9 +9,9 @@
 #include <map>
 #include <optional>
 
-#include "diagnostics/block.h"
-#include "diagnostics/excerpt.h"
-#include "runtime/program_cache.h"
+#include "device/program_cache.h"
+#include "inspect/block.h"
+#include "inspect/excerpt.h"
 
 namespace wick {
 

@@ -1,6 +1,6 @@
 // Compiling is an investment. One run seldom repays it, so the question is how many will follow.
 
-#include "trace/compile_policy.h"
+#include "device/compile_policy.h"
 
 #include <algorithm>
 #include <unordered_set>

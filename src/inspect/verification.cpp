@@ -1,4 +1,4 @@
-#include "diagnostics/verification.h"
+#include "inspect/verification.h"
 
 #include <algorithm>
 #include <iomanip>

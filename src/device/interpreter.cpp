@@ -1,9 +1,9 @@
-#include "runtime/interpreter.h"
+#include "device/interpreter.h"
 
 #include <algorithm>
 #include <limits>
 
-#include "runtime/metrics.h"
+#include "device/metrics.h"
 
 namespace wick {
 namespace {

@@ -1,4 +1,4 @@
-#include "support/gil.h"
+#include "device/gil.h"
 
 #include <dlfcn.h>
 

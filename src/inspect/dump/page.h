@@ -1,7 +1,7 @@
 // The dump's HTML page. The browser lays the graph out, with the script in page/.
 #pragma once
 
-#include "dump/outline.h"
+#include "inspect/dump/outline.h"
 
 namespace wick::dump {
 

@@ -1,4 +1,4 @@
-#include "dump/dump.h"
+#include "inspect/dump/dump.h"
 
 #include <unistd.h>
 
@@ -7,8 +7,8 @@
 #include <iomanip>
 #include <utility>
 
-#include "dump/listings.h"
-#include "dump/page.h"
+#include "inspect/dump/listings.h"
+#include "inspect/dump/page.h"
 #include "jit/listing.h"
 
 namespace wick {

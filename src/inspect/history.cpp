@@ -1,9 +1,9 @@
-#include "diagnostics/history.h"
+#include "inspect/history.h"
 
 #include <algorithm>
 #include <optional>
 
-#include "diagnostics/excerpt.h"
+#include "inspect/excerpt.h"
 #include "support/error.h"
 
 namespace wick {

@@ -1,16 +1,16 @@
-#include "trace/recorder.h"
+#include "device/recorder.h"
 
 #include <algorithm>
 #include <list>
 #include <utility>
 
-#include "runtime/interpreter.h"
-#include "runtime/metrics.h"
-#include "runtime/observer.h"
-#include "runtime/program_cache.h"
+#include "device/gil.h"
+#include "device/interpreter.h"
+#include "device/late_errors.h"
+#include "device/metrics.h"
+#include "device/observer.h"
+#include "device/program_cache.h"
 #include "support/error.h"
-#include "support/gil.h"
-#include "trace/late_errors.h"
 
 namespace wick {
 namespace {

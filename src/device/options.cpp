@@ -1,4 +1,4 @@
-#include "trace/options.h"
+#include "device/options.h"
 
 #include <algorithm>
 #include <array>

@@ -1,12 +1,12 @@
-#include "runtime/program_cache.h"
+#include "device/program_cache.h"
 
 #include <algorithm>
 #include <chrono>
 
+#include "device/metrics.h"
+#include "device/observer.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
-#include "runtime/metrics.h"
-#include "runtime/observer.h"
 #include "support/float_mode.h"
 
 namespace wick {

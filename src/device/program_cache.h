@@ -3,8 +3,8 @@
 #pragma once
 
 #include "cpu/plan/planner.h"
-#include "dump/dump.h"
-#include "runtime/witnesses.h"
+#include "device/witnesses.h"
+#include "inspect/dump/dump.h"
 #include "support/lru.h"
 
 namespace wick {

@@ -1,7 +1,7 @@
 // Runs a trace operator by operator on the host framework's kernels.
 #pragma once
 
-#include "runtime/host.h"
+#include "device/host.h"
 
 namespace wick {
 

@@ -4,9 +4,9 @@
 #include <optional>
 
 #include "cpu/plan/plan.h"
+#include "device/metrics.h"
+#include "device/observer.h"
 #include "runtime/journal.h"
-#include "runtime/metrics.h"
-#include "runtime/observer.h"
 #include "runtime/shared_arena.h"
 #include "runtime/team.h"
 #include "support/float_mode.h"

@@ -3,9 +3,9 @@
 
 #include <mutex>
 
-#include "runtime/host.h"
-#include "trace/compile_policy.h"
-#include "trace/cuts.h"
+#include "device/compile_policy.h"
+#include "device/cuts.h"
+#include "device/host.h"
 
 namespace wick {
 

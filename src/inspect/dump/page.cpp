@@ -1,6 +1,6 @@
-#include "dump/page.h"
+#include "inspect/dump/page.h"
 
-#include "dump/json.h"
+#include "inspect/dump/json.h"
 #include "page_template.h"
 
 namespace wick::dump {

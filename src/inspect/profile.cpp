@@ -1,4 +1,4 @@
-#include "runtime/profile.h"
+#include "inspect/profile.h"
 
 namespace wick {
 

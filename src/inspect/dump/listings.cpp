@@ -1,8 +1,8 @@
-#include "dump/listings.h"
+#include "inspect/dump/listings.h"
 
 #include <algorithm>
 
-#include "dump/json.h"
+#include "inspect/dump/json.h"
 #include "support/error.h"
 
 namespace wick::dump {

@@ -1,11 +1,11 @@
-#include "dump/outline.h"
+#include "inspect/dump/outline.h"
 
 #include <algorithm>
 #include <cctype>
 #include <map>
 
 #include "cpu/schedule/printer.h"
-#include "runtime/profile.h"
+#include "inspect/profile.h"
 #include "support/error.h"
 
 namespace wick::dump {

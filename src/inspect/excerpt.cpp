@@ -1,4 +1,4 @@
-#include "diagnostics/excerpt.h"
+#include "inspect/excerpt.h"
 
 namespace wick {
 namespace {

@@ -1,4 +1,4 @@
-#include "trace/cuts.h"
+#include "device/cuts.h"
 
 #include <algorithm>
 #include <bit>

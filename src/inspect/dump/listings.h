@@ -1,7 +1,7 @@
 // The text files of a dump that no other printer writes.
 #pragma once
 
-#include "dump/outline.h"
+#include "inspect/dump/outline.h"
 
 namespace wick::dump {
 

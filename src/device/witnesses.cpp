@@ -1,4 +1,4 @@
-#include "runtime/witnesses.h"
+#include "device/witnesses.h"
 
 #include <algorithm>
 
