@@ -164,7 +164,7 @@ def _meta_source(schemas: Schemas) -> str:
         rules += f'    {{"aten::{name_of(function)}", [](Arguments a) {{ return {call}; }}}},\n'
     shadowed = "".join(f'    "aten::{name_of(f)}",\n' for f in schemas.shadowed())
     return (
-        f'{NOTICE}#include "torch/meta_rules.h"\n\n{"".join(sorted(includes))}\n'
+        f'{NOTICE}#include "torch/record/meta_rules.h"\n\n{"".join(sorted(includes))}\n'
         "namespace wick::bridge {\n"
         f"std::map<std::string_view, MetaRule> meta_rules() {{\n  return {{\n{rules}  }};\n}}\n"
         f"std::vector<std::string_view> shadowed_operators() {{\n  return {{\n{shadowed}  }};\n}}\n"

@@ -1,0 +1,86 @@
+#include "torch/compile/replay.h"
+
+#include <c10/util/ScopeExit.h>
+
+#include <cstring>
+
+#include "device/interpreter.h"
+#include "device/metrics.h"
+#include "torch/inspect/request.h"
+#include "torch/tensor/aliases.h"
+
+namespace wick::bridge {
+namespace {
+
+using at::Tensor;
+
+void draw(const Replay::Draw& draw) {
+  Storage& storage = *draw.storage;
+  torch::jit::Stack stack = draw.arguments;
+  stack[0] = alias_tensor(alias_storage(storage.memory(), storage.bytes()), stack[0].toTensor());
+  const std::string name = c10::toString(draw.op.operator_name());
+  const Request request(Purpose::Draw, name);
+  count_call(metrics().library_calls, name);
+  const PlainKernels plain;
+  draw.op.callBoxed(stack);
+}
+
+/// A program that fails has changed nothing, and eager's kernels know the error to raise.
+void execute(const Plan& plan, const Trace& trace, Host& host) {
+  ++metrics().executions;
+  const std::exception_ptr error = observed(
+      trace, false, [&] { return run(plan, trace, host) ? nullptr : interpret(trace, host); });
+  if (!error) return;
+  for (const Slot& slot : trace.slots()) slot.storage->assign(nullptr);
+  std::rethrow_exception(error);
+}
+
+Tensor view_of(const Region& region, const Tensor& model) {
+  const Tensor& base = *region.tensor;
+  Tensor view = alias_tensor(base.storage(), model);
+  c10::TensorImpl& impl = *view.unsafeGetTensorImpl();
+  impl.set_storage_offset(model.storage_offset() +
+                          region.start / static_cast<int64_t>(model.itemsize()));
+  // Backward can then tell that a saved view has been overwritten.
+  if (!base.is_inference() && !view.is_inference())
+    impl.set_version_counter(base.unsafeGetTensorImpl()->version_counter());
+  return view;
+}
+
+}  // namespace
+
+std::vector<c10::IValue> Replay::run(const Inputs& given, const Plan* plan, Host& host) const {
+  const std::vector<Region>& regions = given.regions();
+  const auto unbind = c10::make_scope_exit([&] {
+    for (int i = 0; i < count(inputs); ++i) {
+      if (regions[i].frozen == nullptr || inputs[i].is_written) inputs[i].storage->assign(nullptr);
+    }
+    for (const Draw& each : draws) each.storage->assign(nullptr);
+    for (const Constant& constant : constants) constant.storage->assign(nullptr);
+    for (Storage* storage : fresh) storage->assign(nullptr);
+  });
+  for (int i = 0; i < count(inputs); ++i) regions[i].bind(*inputs[i].storage, inputs[i].is_written);
+  for (const auto& [storage, contents] : constants)
+    std::memcpy(storage->memory().get(), contents.get(), storage->bytes());
+  for (const Draw& each : draws) draw(each);
+  if (plan != nullptr) execute(*plan, trace, host);
+
+  std::vector<c10::Storage> storages;
+  storages.reserve(fresh.size());
+  for (Storage* storage : fresh)
+    storages.push_back(alias_storage(storage->memory(), storage->bytes()));
+  std::vector<c10::IValue> results;
+  results.reserve(outputs.size());
+  for (const Output& output : outputs) {
+    if (output.input >= 0) {
+      results.emplace_back(view_of(regions[output.input], output.model.toTensor()));
+    } else if (output.fresh >= 0) {
+      results.emplace_back(alias_tensor(storages[output.fresh], output.model.toTensor()));
+    } else {
+      results.push_back(output.model);
+    }
+  }
+  return results;
+}
+
+}  // namespace wick::bridge

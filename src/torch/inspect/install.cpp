@@ -1,0 +1,36 @@
+#include "torch/inspect/install.h"
+
+#include <utility>
+
+#include "jit/perf_map.h"
+#include "torch/inspect/profile.h"
+#include "torch/inspect/recompiles.h"
+#include "torch/inspect/watcher.h"
+
+namespace wick::bridge {
+namespace {
+
+class Diagnostics final : public Observer {
+ public:
+  void note(const Compilation& compilation) override {
+    if (is_in_watcher()) return;
+    if (!compilation.is_new_program) return announce(compilation, nullptr);
+    const Change change = note_new_program(compilation);
+    announce(compilation, &change);
+  }
+
+  KernelObserver* kernel_observer() override { return is_in_watcher() ? nullptr : kernel_timer(); }
+
+  std::exception_ptr watch(const Trace& trace, bool is_bound, const Run& run) override {
+    return watch_execution(trace, is_bound, run);
+  }
+};
+
+}  // namespace
+
+void install_diagnostics() {
+  jit::is_under_perf();  // A wrong setting is better reported now than at the first compile.
+  delete std::exchange(observer(), new Diagnostics);
+}
+
+}  // namespace wick::bridge

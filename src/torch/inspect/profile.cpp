@@ -1,0 +1,89 @@
+#include "torch/inspect/profile.h"
+
+#include <ATen/record_function.h>
+#include <torch/library.h>
+
+#include "inspect/profile.h"
+#include "torch/inspect/watcher.h"
+#include "torch/tensor/profiling.h"
+
+namespace wick::bridge {
+namespace {
+
+struct Profiler final : Watcher {
+  void served(const Visit& visit) override {
+    if (visit.purpose != Purpose::LibraryCall && !visit.runs_at_once()) return;
+    auto& [calls, seconds] = pytorch_kernels[std::string(visit.op)];
+    ++calls;
+    seconds += visit.own_seconds();
+  }
+
+  Profile profile;
+  std::map<std::string, std::pair<int64_t, double>> pytorch_kernels;
+};
+
+Profiler* profiler = nullptr;
+
+constexpr at::RecordScope kScope = at::RecordScope::FUNCTION;
+
+class KernelTimer final : public KernelObserver {
+ public:
+  void start(const KernelCall& call) override {
+    if (!work_) work_.emplace();
+    if (event_.emplace(kScope).isActive())
+      event_->before(kernel_name(origins_of(*call.step)), c10::ArrayRef<const c10::IValue>());
+    // The other threads do not wait for this one, so the totals are added up later.
+    if (profiler != nullptr) starts_.emplace_back(&call, Clock::now());
+  }
+
+  void stop() override {
+    event_.reset();
+    work_.reset();
+    for (Clock::time_point end = Clock::now(); !starts_.empty(); starts_.pop_back()) {
+      const auto [call, start] = starts_.back();
+      profiler->profile.add(*call, std::exchange(end, start) - start);
+    }
+  }
+
+ private:
+  std::optional<DeviceWork> work_;
+  std::optional<at::RecordFunction> event_;
+  std::vector<std::pair<const KernelCall*, Clock::time_point>> starts_;
+};
+
+/// Name, extents, operators, calls, seconds, operations and bytes.
+using KernelRow =
+    std::tuple<std::string, Words, std::vector<std::string>, int64_t, double, double, double>;
+/// Name, calls and seconds.
+using OperatorRow = std::tuple<std::string, int64_t, double>;
+
+void start_profile() { switch_on(profiler, "profile"); }
+
+std::tuple<std::vector<KernelRow>, std::vector<OperatorRow>> stop_profile() {
+  const std::unique_ptr<Profiler> stopped = switch_off(profiler, "profile");
+  std::vector<KernelRow> kernels;
+  for (const auto& [key, totals] : stopped->profile.kernels()) {
+    kernels.emplace_back(key.first, key.second,
+                         std::vector<std::string>(totals.operators.begin(), totals.operators.end()),
+                         totals.calls, totals.seconds, totals.operations, totals.bytes);
+  }
+  std::vector<OperatorRow> operators;
+  operators.reserve(stopped->pytorch_kernels.size());
+  for (const auto& [name, totals] : stopped->pytorch_kernels)
+    operators.emplace_back(name, totals.first, totals.second);
+  return {kernels, operators};
+}
+
+}  // namespace
+
+KernelObserver* kernel_timer() {
+  static auto* timer = new KernelTimer;
+  return profiler != nullptr || at::getStepCallbacksUnlessEmpty(kScope) ? timer : nullptr;
+}
+
+TORCH_LIBRARY_FRAGMENT(wick, api) {
+  api.def("start_profile", start_profile);
+  api.def("stop_profile", stop_profile);
+}
+
+}  // namespace wick::bridge

@@ -1,0 +1,100 @@
+// Copies between the host and the device, and host reads.
+
+#include <ATen/ops/_local_scalar_dense.h>
+#include <c10/util/ScopeExit.h>
+#include <torch/library.h>
+
+#include "device/recorder.h"
+#include "torch/api/registration.h"
+#include "torch/inspect/request.h"
+#include "torch/record/record.h"
+#include "torch/tensor/aliases.h"
+#include "torch/tensor/profiling.h"
+#include "torch/tensor/storages.h"
+
+namespace wick::bridge {
+namespace {
+
+using at::Tensor;
+
+Tensor alias_of(const Tensor& tensor, Storage& storage) {
+  check_within_storage(tensor);
+  return alias_tensor(alias_storage(storage.memory(), storage.bytes()), tensor);
+}
+
+/// Every host read runs the thread's whole trace, so that no error stays unseen behind it.
+Tensor read_on_host(const Tensor& tensor) {
+  if (tensor._is_zerotensor()) return tensor.new_zeros(tensor.sizes(), at::kCPU);
+  const Request request(Purpose::HostRead);
+  const DeviceLock lock = lock_device();
+  Storage& storage = *core_storage(tensor.storage());
+  Recorder::settle(storage, false);
+  Recorder::current().flush();
+  return alias_of(tensor, storage);
+}
+
+bool try_writing_from_host(const Tensor& target, const Tensor& source) {
+  Tensor alias;
+  {
+    const DeviceLock lock = lock_device();
+    Storage& storage = *core_storage(target.storage());
+    if (!Recorder::current().may_write_at_once(storage)) return false;
+    alias = alias_of(target, storage);
+  }
+  // Another thread may pack the weights while they are half written, so they change at the end.
+  const auto note_change = c10::make_scope_exit([&] {
+    const DeviceLock lock = lock_device();
+    core_storage(target.storage())->mark_changed();
+  });
+  const PlainKernels plain;
+  const DeviceWork work;
+  alias.copy_(source);
+  return true;
+}
+
+Tensor& copy(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
+  TORCH_CHECK(!self._is_zerotensor(), "ZeroTensors are immutable; clone() gives a mutable one");
+  if (!is_on_device(self)) {
+    if (self.is_meta()) return self;
+    const Tensor alias = read_on_host(source);
+    const PlainKernels plain;
+    const DeviceWork work;
+    return self.copy_(alias);
+  }
+  if (source._is_zerotensor()) return self.zero_();
+  if (self.is_same(source) || (!is_on_device(source) && try_writing_from_host(self, source)))
+    return self;
+  static const DeviceOperator& op = device_operator("aten::copy_");
+  torch::jit::Stack stack = {self, source.to(the_device()), false};
+  record_or_run(op, stack);
+  return self;
+}
+
+at::Scalar only_element(const Tensor& self) {
+  const Tensor alias = read_on_host(self);
+  const PlainKernels plain;
+  return at::_local_scalar_dense(alias);
+}
+
+Tensor copy_from(const Tensor& source, const Tensor& target, bool non_blocking) {
+  return target.copy_(source, non_blocking);
+}
+
+Tensor copy_from_and_resize(const Tensor& source, const Tensor& target) {
+  return target.resize_(source.sizes()).copy_(source);
+}
+
+/// Device storages are not copied on write.
+Tensor lazy_clone(const Tensor& self) { return self.clone(); }
+
+}  // namespace
+
+void register_transfers(torch::Library& aten) {
+  aten.impl("copy_", TORCH_FN(copy));
+  aten.impl("_copy_from", TORCH_FN(copy_from));
+  aten.impl("_copy_from_and_resize", TORCH_FN(copy_from_and_resize));
+  aten.impl("_lazy_clone", TORCH_FN(lazy_clone));
+  aten.impl("_local_scalar_dense", TORCH_FN(only_element));
+}
+
+}  // namespace wick::bridge
