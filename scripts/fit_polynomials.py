@@ -247,7 +247,7 @@ def header() -> Iterator[str]:
     yield "#pragma once\n"
     yield "#include <array>\n#include <cstdint>\n"
     yield '#include "loops/math/polynomial.h"\n'
-    yield "namespace wick::kernels::math {\n"
+    yield "namespace wick::loops::math {\n"
     yield "// clang-format off\n"
     for name, identity, fits in POLYNOMIALS:
         yield f"/// {identity}"
@@ -266,7 +266,7 @@ def header() -> Iterator[str]:
         yield from table(name, {dtype: split(value, bits) for dtype, bits in widths.items()})
     yield from two_over_pi()
     yield "// clang-format on\n"
-    yield "}  // namespace wick::kernels::math"
+    yield "}  // namespace wick::loops::math"
 
 
 if __name__ == "__main__":

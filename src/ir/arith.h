@@ -39,7 +39,7 @@ enum class Arith : uint8_t {
   Ceil,
   Trunc,
   Round,  // Halves go to even.
-  // The elementary functions, which kernels/vector_math.h expands into the operations above.
+  // The elementary functions, which loops/math/vector_math.h expands into the operations above.
   Exp,
   Exp2,
   Expm1,

@@ -6,43 +6,11 @@
 
 namespace wick {
 
-const std::vector<OpSyntax>& op_syntax() {
-  static const std::vector<OpSyntax> table = {
-      {"input", {}, true},
-      {"parameter", {}, true},
-      {"constant"},
-      {"iota"},
-      {"arith"},
-      {"view", {"strides", "offset"}},
-      {"gather"},
-      {"pad", {"before"}},
-      {"concat", {"axis"}},
-      {"update", {"shape", "strides", "offset"}},
-      {"reduce", {"axes"}},
-      {"scan", {"axis"}},
-      {"matmul"},
-      {"convolution", {"stride", "dilation"}, false, "direct"},
-      {"correlation", {"stride", "dilation"}, false, "direct"},
-      {"contract"},
-      {"depthwise"},
-      {"winograd", {}, true},
-      {"winograd_gradient", {}, true},
-      {"attention", {}, true},
-      {"attention_gradient", {}, true},
-      {"copy", {}, false, "stored"},
-      {"keep"},
-      {"check"},
-      {"library", {"reads", "writes", "may_fail"}, true},
-      {"result", {}, true},
-  };
-  return table;
-}
-
 const Shape& Node::attribute(std::string_view name) const {
-  const OpSyntax& syntax = op_syntax()[static_cast<int>(op)];
-  const auto found = std::find(syntax.attributes.begin(), syntax.attributes.end(), name);
-  if (found == syntax.attributes.end()) fail(syntax.name, " has no attribute ", name);
-  return attributes[found - syntax.attributes.begin()];
+  const std::span names = traits_of(op).attributes();
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) fail(traits_of(op).name, " has no attribute ", name);
+  return attributes[found - names.begin()];
 }
 
 Axes Node::axes(std::string_view name) const {
@@ -57,7 +25,8 @@ View Node::view() const {
 }
 
 bool Node::is_effect() const {
-  return op == Op::Check || (op == Op::Library && attribute("may_fail")[0] != 0);
+  return traits_of(op).has(OpTraits::kEffect) &&
+         (op != Op::Library || attribute("may_fail")[0] != 0);
 }
 
 Value Graph::add(Node node) {

@@ -11,81 +11,10 @@
 #include <vector>
 
 #include "ir/arith.h"
+#include "ir/op.h"
 #include "ir/view.h"
 
 namespace wick {
-
-enum class Op : uint8_t {
-  Input,        // The elements that storage `immediate` holds when the program starts.
-  Parameter,    // Scalar number `immediate` of the trace, i64 or f64.
-  Constant,     // The scalar whose Literal bits are `immediate`.
-  Iota,         // 0, 1, 2, ...
-  Arith,        // Elementwise. Each operand has the result's shape or is a scalar.
-  View,         // See view.h.
-  Gather,       // (source, indices...): source[i..., indices[i...]...], or 0 if out of range.
-  Pad,          // (source, fill)
-  Concat,       // (pieces...)
-  Update,       // (base, values, indices...): base, with the values written through a view whose
-                // trailing axes the indices select in; out of range, nothing is written. Only axes
-                // of stride 0 may hit an element twice. With `immediate` set, `arith` combines.
-  Reduce,       // Combines with `arith`. The reduced axes stay, with extent 1.
-  Scan,         // The running combination along one axis.
-  Matmul,       // [batch..., m, k] times [batch..., k, n]
-  Convolution,  // (input [n, c, space...], weight [out, c / groups, window...]), with no padding.
-                // The input may have positions to spare. It and the next may be `kDirect`.
-  Correlation,  // (a convolution's input, its result's gradient) gives its weight's gradient.
-  Contract,   // [outer..., k...] times [outer..., k, n] gives [outer..., n]. The right operand may
-              // be packed as [outer..., panels, k, width], and may have a narrower type.
-  Depthwise,  // As Contract, but each column has its own left operand: [outer..., k..., n].
-  Winograd,   // A convolution of [n, h, w, c] with no padding, whose window follows from the
-              // result's shape [n, rows, columns, out]. `immediate` is its WinogradTiling's side.
-              // The weights are transformed [panels, points, c, width], or plain 3x3 ones
-              // [out, c, 9] whose taps are adjacent. If a third operand, a scalar bool, is true,
-              // it sums directly, and transformed weights hold each tap at the point in its place.
-  WinogradGradient,  // (that input, its result's gradient). It gives a 3x3 weight's gradient as
-                     // sums over parts of the patches: [parts, panels, c, 9, width].
-  Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s],
-              // [fill]]), with the flags below as `immediate`. It gives, flat, the result
-              // [b, l, h, g, d] and then each softmax's log-sum-exp [b, h, g, l].
-  AttentionGradient,  // (query, key, value, scale, the result's gradient, log-sum-exp, the dot
-                      // products of result and gradient, [mask]). It gives, flat, the gradients of
-                      // the query [b, l, h, g, d], the key [b, s, h, d] and the value.
-  Copy,               // The operand, with its order of axes pinned: views do not fold across it.
-                      // It may be `kStored`.
-  Keep,               // A copy that later runs reuse until a storage that it comes from changes.
-  Check,              // An effect: the program fails unless the scalar operand is true.
-  Library,  // Runs instruction `immediate` of the trace on the host framework's kernel. The
-            // operands are the contents of the storages `reads`. An effect if it `may_fail`.
-  Result,   // (library call): what storage `immediate` holds after the call.
-};
-
-constexpr bool is_contraction(Op op) { return op >= Op::Contract && op <= Op::Winograd; }
-
-/// The lanes of attention's kernel run along the queries. Fewer than this are better served by two
-/// matmuls, and their scores take little memory.
-inline constexpr int64_t kFewestFusedQueries = 8;
-
-/// Of a convolution or a correlation: each result is computed from its own terms alone.
-inline constexpr int64_t kDirect = 1;
-/// Of a copy: it reaches memory where it stands in the graph.
-inline constexpr int64_t kStored = 1;
-
-// The flags of attention.
-inline constexpr int64_t kCausal = 1;
-/// As in a plain softmax. Otherwise a query that may attend to nothing gives zeros.
-inline constexpr int64_t kEmptyRowsAreNan = 2;
-/// Where the mask is +infinity, the scalar `fill` replaces the score.
-inline constexpr int64_t kMaskFills = 4;
-
-/// How an operation is spelled, and the names of its attributes in order.
-struct OpSyntax {
-  std::string_view name;
-  std::vector<std::string_view> attributes;
-  bool has_immediate = false;
-  /// Or else the word that stands for an immediate of 1.
-  std::string_view flag;
-};
-const std::vector<OpSyntax>& op_syntax();
 
 struct Node {
   Op op = Op::Constant;
@@ -107,9 +36,8 @@ struct Node {
     return op == Op::Reduce || op == Op::Scan || (op == Op::Update && immediate != 0);
   }
   bool is_effect() const;
-  /// Whether its users may compute it, element by element, as they need it.
   bool is_inlinable() const {
-    return (op >= Op::Parameter && op <= Op::Gather) || (op == Op::Copy && immediate != kStored);
+    return traits_of(op).has(OpTraits::kInlinable) && (op != Op::Copy || immediate != kStored);
   }
 };
 
@@ -172,6 +100,8 @@ Graph rewrite(const Graph& graph,
 
 /// Throws an Error that names the first node to break a rule of the IR.
 void verify(const Graph& graph);
+/// The same for a graph that any back end must be able to take.
+void verify_portable(const Graph& graph);
 
 std::ostream& operator<<(std::ostream& out, const Graph& graph);
 

@@ -147,10 +147,8 @@ class Parser {
 
   void parse_operation(Node& node) {
     const std::string_view name = word();
-    const auto& table = op_syntax();
-    const auto found =
-        std::find_if(table.begin(), table.end(), [&](const auto& op) { return op.name == name; });
-    node.op = found == table.end() ? Op::Arith : static_cast<Op>(found - table.begin());
+    const auto* const found = std::ranges::find(kOpTraits, name, &OpTraits::name);
+    node.op = found == kOpTraits.end() ? Op::Arith : found->op;
     if (node.op == Op::Update) node.immediate = peek() != '%';
     if (node.op == Op::Arith || node.combines()) {
       node.arith = named<Arith>(kArithNames, node.combines() ? word() : name, "operation");
@@ -172,15 +170,15 @@ class Parser {
     peek();
     const size_t operation = token_;
     parse_operation(node);
-    const OpSyntax& syntax = op_syntax()[static_cast<int>(node.op)];
-    if (syntax.has_immediate) node.immediate = index();
-    if (!syntax.flag.empty() && peek() == syntax.flag[0]) {
-      if (word() != syntax.flag) error("expected '", syntax.flag, "' or an operand");
+    const OpTraits& traits = traits_of(node.op);
+    if (traits.has(OpTraits::kNumbered)) node.immediate = index();
+    if (!traits.keyword.empty() && peek() == traits.keyword[0]) {
+      if (word() != traits.keyword) error("expected '", traits.keyword, "' or an operand");
       node.immediate = 1;
     }
     if (node.op == Op::Constant) node.immediate = literal(node.dtype).bits;
     while (peek() == '%') node.operands.push_back(use());
-    for (const std::string_view attribute : syntax.attributes) {
+    for (const std::string_view attribute : traits.attributes()) {
       if (peek() == '\n' || word() != attribute) error("expected the attribute '", attribute, "'");
       expect('=');
       node.attributes.push_back(attribute == "shape" ? shape() : list());

@@ -5,16 +5,16 @@ namespace wick {
 namespace {
 
 void print(std::ostream& out, const Node& node) {
-  const OpSyntax& syntax = op_syntax()[static_cast<int>(node.op)];
+  const OpTraits& traits = traits_of(node.op);
   out << node.dtype << '[' << join(node.shape, ",")
-      << "] = " << (node.op == Op::Arith ? name_of(node.arith) : syntax.name);
+      << "] = " << (node.op == Op::Arith ? name_of(node.arith) : traits.name);
   if (node.combines()) out << ' ' << name_of(node.arith);
   if (node.op == Op::Constant) out << ' ' << Literal{node.dtype, node.immediate};
-  if (syntax.has_immediate) out << ' ' << node.immediate;
-  if (!syntax.flag.empty() && node.immediate != 0) out << ' ' << syntax.flag;
+  if (traits.has(OpTraits::kNumbered)) out << ' ' << node.immediate;
+  if (!traits.keyword.empty() && node.immediate != 0) out << ' ' << traits.keyword;
   for (const int operand : node.operands) out << " %" << operand;
   for (int i = 0; i < count(node.attributes); ++i) {
-    out << ' ' << syntax.attributes[i] << "=[" << join(node.attributes[i], ",") << ']';
+    out << ' ' << traits.attributes()[i] << "=[" << join(node.attributes[i], ",") << ']';
   }
   if (!node.origin.empty()) out << "  # " << node.origin;
 }

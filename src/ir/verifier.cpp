@@ -29,7 +29,7 @@ class NodeVerifier {
     for (const int operand : node_.operands)
       require(operand >= 0 && operand < id_, "operands come before their users");
     for (const int64_t extent : shape_) require(extent >= 0, "extents are not negative");
-    require(node_.attributes.size() == syntax().attributes.size(), "every attribute is present");
+    require(node_.attributes.size() == traits().attributes().size(), "every attribute is present");
     if (node_.combines()) {
       const Arith arith = node_.arith;
       require(
@@ -104,7 +104,7 @@ class NodeVerifier {
   }
 
  private:
-  const OpSyntax& syntax() const { return op_syntax()[static_cast<int>(node_.op)]; }
+  const OpTraits& traits() const { return traits_of(node_.op); }
   int operands() const { return count(node_.operands); }
   int rank() const { return count(shape_); }
   const Node& operand(int position) const { return graph_.nodes[node_.operands[position]]; }
@@ -113,7 +113,7 @@ class NodeVerifier {
 
   void require(bool holds, const char* rule) const {
     if (holds) return;
-    fail("invalid ", node_.op == Op::Arith ? name_of(node_.arith) : syntax().name, " at %", id_,
+    fail("invalid ", node_.op == Op::Arith ? name_of(node_.arith) : traits().name, " at %", id_,
          node_.origin.empty() ? "" : " from ", node_.origin, ": the rule is that ", rule);
   }
 
@@ -350,6 +350,14 @@ void verify(const Graph& graph) {
   for (const Output& output : graph.outputs) {
     if (output.node < 0 || output.node >= count(graph.nodes))
       fail("output ", output.storage, " names no value");
+  }
+}
+
+void verify_portable(const Graph& graph) {
+  verify(graph);
+  for (int id = 0; id < count(graph.nodes); ++id) {
+    if (const Op op = graph.nodes[id].op; !is_portable(op))
+      fail(traits_of(op).name, " at %", id, " is the CPU's own, and the graph must be portable");
   }
 }
 

@@ -45,7 +45,7 @@ class Builder {
 
   /// Any operation but the elementary functions and the conversions.
   Reg arith(Arith arith, Regs operands);
-  /// Between types other than the 16-bit floats; kernels/conversions.h covers those.
+  /// Between types other than the 16-bit floats; math/conversions.h covers those.
   Reg cast(Reg value, DType dtype);
   Reg bitcast(Reg value, DType dtype);
   Reg splat(Reg value, int lanes);

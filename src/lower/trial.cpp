@@ -10,7 +10,7 @@ double operations_of(const Graph& graph, const Node& node) {
     return 4 * static_cast<double>(numel(node.shape).hint()) *
            static_cast<double>(graph.nodes[node.operands[1]].shape[2].hint());
   }
-  if (node.op < Op::Matmul || node.op > Op::Correlation) return 0;
+  if (!is_contraction(node.op)) return 0;
   const Shape& right = graph.nodes[node.operands[1]].shape;
   const Extent depth =
       node.op == Op::Matmul ? right.end()[-2] : numel(right) / right[node.op == Op::Correlation];

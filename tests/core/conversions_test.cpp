@@ -8,7 +8,7 @@
 #include "elementwise_kernel.h"
 #include "support/error.h"
 
-namespace wick::kernels {
+namespace wick::loops {
 namespace {
 
 constexpr uint16_t kSign = 0x8000;
@@ -121,4 +121,4 @@ INSTANTIATE_TEST_SUITE_P(Conversions, HalfConversion,
                          });
 
 }  // namespace
-}  // namespace wick::kernels
+}  // namespace wick::loops

@@ -170,7 +170,7 @@ class NodeEvaluator {
       case Op::Check:
         return operand(0).elements[position];
       default:
-        fail("the reference lacks ", op_syntax()[static_cast<int>(node_.op)].name);
+        fail("the reference lacks ", traits_of(node_.op).name);
     }
   }
 

@@ -10,7 +10,7 @@
 #include "elementwise_kernel.h"
 #include "support/error.h"
 
-namespace wick::kernels {
+namespace wick::loops {
 namespace {
 
 using Exact = long double;
@@ -339,4 +339,4 @@ TEST(VectorMath, RejectsOtherTypesAndOperations) {
 }
 
 }  // namespace
-}  // namespace wick::kernels
+}  // namespace wick::loops

@@ -233,7 +233,8 @@ class Generator {
     const Reg offsets = builder_.reload(spare.start, lanes);
     const Regs sums = builder_.loop(
         zero_, keys, rows, {builder_.splat(number(0), lanes)}, [&](Reg key, const Regs& before) {
-          const Reg weights = math::bounded_exp(builder_.reload(scores_.row(key), lanes) - offsets);
+          const Reg weights =
+              loops::math::bounded_exp(builder_.reload(scores_.row(key), lanes) - offsets);
           builder_.store(scores_.row(key), weights);
           return Regs{before[0] + weights};
         });
@@ -263,7 +264,7 @@ class Generator {
           return Regs{where(value > best[0], value, best[0])};
         })[0];
         const Reg sum = exponentiate(keys, finite(largest), running.from(builder_.index(2)));
-        const Reg decay = math::bounded_exp(before - finite(largest));
+        const Reg decay = loops::math::bounded_exp(before - finite(largest));
         builder_.store(largest_at(zero_), largest);
         builder_.store(sum_at(zero_), mul_add(builder_.reload(sum_at(zero_), width_), decay, sum));
         builder_.loop(zero_, where(first > 0, features_, 0), 1, [&](Reg feature) {
@@ -337,7 +338,7 @@ class Generator {
     const Reg logsumexp = per_query(kLogSumExp);
     const Reg offset = per_query(kOffset);
     builder_.loop(zero_, keys, 1, [&](Reg key) {
-      const Reg weight = math::bounded_exp(score(panel, first, key) - logsumexp);
+      const Reg weight = loops::math::bounded_exp(score(panel, first, key) - logsumexp);
       builder_.store(scores_.row(key),
                      weight * (builder_.reload(weights.row(key), width_) - offset) * scale_);
       builder_.store(weights.row(key), weight);

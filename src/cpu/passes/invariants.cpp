@@ -24,7 +24,7 @@ std::vector<Recipe> find_recipes(const Graph& graph, const std::vector<bool>& ch
   }
   std::vector<Recipe> recipes;
   for (const Node& node : graph.nodes) {
-    const bool is_product = node.op >= Op::Matmul && node.op <= Op::AttentionGradient;
+    const bool is_product = traits_of(node.op).has(OpTraits::kContraction | OpTraits::kRoutine);
     Recipe recipe{1, node.op == Op::Input,
                   is_product || node.op == Op::Library || node.op == Op::Parameter ||
                       (node.op == Op::Input && written.contains(node.immediate))};

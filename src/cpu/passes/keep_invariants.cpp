@@ -14,7 +14,7 @@ constexpr int64_t kLargestKeptBroadcast = 1 << 14;
 std::vector<bool> find_elementwise(const Graph& graph) {
   std::vector<bool> elementwise;
   for (const Node& node : graph.nodes) {
-    elementwise.push_back(node.op <= Op::View &&
+    elementwise.push_back(traits_of(node.op).has(OpTraits::kElementwise) &&
                           std::all_of(node.operands.begin(), node.operands.end(),
                                       [&](int operand) { return elementwise[operand]; }));
   }

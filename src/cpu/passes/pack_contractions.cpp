@@ -95,7 +95,7 @@ Graph pack_contractions(const Graph& graph, const Target& target,
   const std::vector<Recipe> recipes = find_recipes(graph, changing);
   return rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
-    if (node.op < Op::Matmul || node.op > Op::Correlation) return into.add(node, operands);
+    if (!is_contraction(node.op) || !is_portable(node.op)) return into.add(node, operands);
     // An empty product has nothing to pack. `simplify` folds it.
     if (numel(node.shape) == 0 || operands[0].numel() == 0) return into.add(node, operands);
     const packing::Packer packer{target, recipes[node.operands[1]].is_worth_keeping()};

@@ -55,8 +55,8 @@ std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
       continue;
     }
     const auto* call = std::get_if<LibraryCall>(&step);
-    out << (call != nullptr   ? text("library ", call->instruction)
-            : is_kernel(step) ? text(op_syntax()[static_cast<int>(std::get<Routine>(step).op)].name)
+    out << (call != nullptr                      ? text("library ", call->instruction)
+            : is_kernel(step)                    ? text(traits_of(std::get<Routine>(step).op).name)
             : std::holds_alternative<Save>(step) ? "save"
                                                  : "check");
     for (const Use& use : uses_of(step))

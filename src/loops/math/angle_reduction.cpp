@@ -9,10 +9,8 @@
 // An f32 can come within 2^-30 of a multiple of pi / 2, and an f64 within 2^-61, so that many more
 // bits of pi are needed than the result has. Both types are reduced in f64.
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
-
-using loops::Builder, loops::Regs;
 
 /// Below this, the number of quarter turns has exact products with the 29-bit parts of pi / 2.
 constexpr double kHugeAngle = 0x1p24;
@@ -112,4 +110,4 @@ ReducedAngle reduce_angle(Reg angle) {
   return {result[0], result[1]};
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

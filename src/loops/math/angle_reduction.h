@@ -3,7 +3,7 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 /// quadrant * pi / 2 + remainder, modulo a full turn.
 struct ReducedAngle {
@@ -14,4 +14,4 @@ struct ReducedAngle {
 /// The angle must not be negative. Infinity and NaN leave a remainder of NaN.
 ReducedAngle reduce_angle(Reg angle);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

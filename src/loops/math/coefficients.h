@@ -6,7 +6,7 @@
 
 #include "loops/math/polynomial.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 // clang-format off
 
@@ -251,4 +251,4 @@ inline constexpr std::array<int32_t, 49> kTwoOverPiDigits = {
 
 // clang-format on
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -2,10 +2,8 @@
 
 // 16-bit floats convert through integer operations, which every LLVM and processor can do.
 
-namespace wick::kernels {
+namespace wick::loops {
 namespace {
-
-using loops::Reg;
 
 constexpr int32_t kMagnitude = 0x7fffffff;
 constexpr int32_t kInfinity = 0x7f800000;
@@ -40,7 +38,7 @@ Reg narrow_f16(Reg value) {
 }  // namespace
 
 Reg convert(Reg value, DType dtype) {
-  loops::Builder& builder = *value.builder;
+  Builder& builder = *value.builder;
   if (value.dtype() == dtype) return value;
   if (is_half(value.dtype())) {
     const Reg bits = builder.cast(builder.bitcast(value, DType::I16), DType::I32);
@@ -54,4 +52,4 @@ Reg convert(Reg value, DType dtype) {
   return builder.bitcast(builder.cast(bits, DType::I16), dtype);
 }
 
-}  // namespace wick::kernels
+}  // namespace wick::loops

@@ -3,9 +3,9 @@
 
 #include "loops/builder.h"
 
-namespace wick::kernels {
+namespace wick::loops {
 
 /// Rounds to nearest even. A 16-bit float is reached through f32, as in eager.
-loops::Reg convert(loops::Reg value, DType dtype);
+Reg convert(Reg value, DType dtype);
 
-}  // namespace wick::kernels
+}  // namespace wick::loops

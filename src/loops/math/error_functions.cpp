@@ -6,7 +6,7 @@
 
 // The bounds and centres here are those of the fits in coefficients.h.
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 // erf = -expm1(log(erfc)). That logarithm is nearly a parabola, and its error counts for less as
 // erf saturates, so one short polynomial covers the whole range, with no division and no select.
@@ -37,4 +37,4 @@ Reg erfinv(Reg x) {
   return x * where(w < 4, centre, where(w < kInfinity, tail, w));
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -3,10 +3,10 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 Reg erf(Reg x);
 Reg erfc(Reg x);
 Reg erfinv(Reg x);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

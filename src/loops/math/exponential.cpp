@@ -6,7 +6,7 @@
 
 // With x = n ln(2) + r and n an integer, exp(x) = 2^n exp(r), and |r| <= ln(2) / 2.
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
 
 using std::numbers::ln2, std::numbers::log2e;
@@ -90,4 +90,4 @@ Reg bounded_expm1(Reg x) {
   return mul_add(power, reduced_expm1(r), power - 1);
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -3,7 +3,7 @@
 
 #include "loops/math/extended.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 Reg exp(Reg x);
 Reg exp2(Reg x);
@@ -22,4 +22,4 @@ Reg exp(Extended x);
 /// suits callers that saturate.
 Reg bounded_expm1(Reg x);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -3,7 +3,7 @@
 
 #include "loops/math/polynomial.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 /// The unevaluated sum high + low.
 struct Extended {
@@ -48,4 +48,4 @@ inline Extended product(Extended a, Extended b) {
   return {high, mul_add(a.high, b.low, low)};
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -6,9 +6,7 @@
 
 #include "loops/builder.h"
 
-namespace wick::kernels::math {
-
-using loops::Reg;
+namespace wick::loops::math {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
@@ -58,4 +56,4 @@ inline Reg power_of_two(Reg biased_exponent) {
   return as_float(biased_exponent << mantissa_bits(as_float(biased_exponent)));
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

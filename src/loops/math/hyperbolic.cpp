@@ -6,7 +6,7 @@
 #include "loops/math/exponential.h"
 #include "loops/math/logarithm.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
 
 /// asinh or acosh of x, given its exponential less one. That involves x^2, which may overflow, so
@@ -56,4 +56,4 @@ Reg atanh(Reg x) {
   return times_sign(0.5 * log1p(where(small, twice + quotient, quotient)), x);
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -3,7 +3,7 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 Reg sinh(Reg x);
 Reg cosh(Reg x);
@@ -12,4 +12,4 @@ Reg asinh(Reg x);
 Reg acosh(Reg x);
 Reg atanh(Reg x);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -5,7 +5,7 @@
 #include "loops/math/coefficients.h"
 #include "loops/math/extended.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
 
 using std::numbers::ln2, std::numbers::log10e, std::numbers::log2e, std::numbers::sqrt2;
@@ -71,4 +71,4 @@ Reg log1p(Reg x) {
   return where(equal(x, 0), x, with_special_logarithms(sum, logarithm));
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -3,7 +3,7 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 Reg log(Reg x);
 Reg log2(Reg x);
@@ -22,4 +22,4 @@ Decomposed decompose(Reg x);
 /// Keeps `logarithm` where `x` is positive and finite, and gives log(x) elsewhere.
 Reg with_special_logarithms(Reg x, Reg logarithm);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

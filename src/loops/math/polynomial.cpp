@@ -1,6 +1,6 @@
 #include "loops/math/polynomial.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
 
 // Taking terms in pairs halves the chain of dependent instructions, which is what limits long
@@ -33,4 +33,4 @@ Reg odd_polynomial(Reg x, const Table& coefficients) {
   return mul_add(x, square * polynomial(square, coefficients), x);
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

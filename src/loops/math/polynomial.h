@@ -6,7 +6,7 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 /// A row of constants for each type that needs one.
 struct Table {
@@ -22,4 +22,4 @@ Reg polynomial(Reg x, const Table& coefficients);
 /// x + x^3 P(x^2). The leading term is exact, so the error of P hardly counts.
 Reg odd_polynomial(Reg x, const Table& coefficients);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

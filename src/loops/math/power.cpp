@@ -8,7 +8,7 @@
 // times. So the logarithm needs about ten bits more than the result: f32 finds them in f64, and
 // f64 in pairs. Both use log(1 + f) = log((1 + s) / (1 - s)), with s = f / (2 + f).
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
 
 Reg f32_power(Reg a, Reg y) {
@@ -67,4 +67,4 @@ Reg pow(Reg x, Reg y) {
   return where(is_complex, kNan, where(is_odd, times_sign(magnitude, x), magnitude));
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

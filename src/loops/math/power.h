@@ -3,8 +3,8 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 Reg pow(Reg x, Reg y);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

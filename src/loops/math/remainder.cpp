@@ -1,14 +1,11 @@
 #include "loops/math/remainder.h"
 
-namespace wick::kernels {
-
-using loops::Reg;
-using loops::Regs;
+namespace wick::loops {
 
 // While the quotient is an exact integer, one FMA gives the remainder exactly, or that less the
 // divisor if the division has rounded up. A vector with any other lane goes to the C library.
 Reg float_remainder(Reg a, Reg b) {
-  loops::Builder& builder = *a.builder;
+  Builder& builder = *a.builder;
   const bool is_single = a.dtype() == DType::F32;
   const Reg dividend = formula(Arith::Abs, a);
   const Reg divisor = formula(Arith::Abs, b);
@@ -25,4 +22,4 @@ Reg float_remainder(Reg a, Reg b) {
                       })[0];
 }
 
-}  // namespace wick::kernels
+}  // namespace wick::loops

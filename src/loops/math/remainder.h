@@ -3,8 +3,8 @@
 
 #include "loops/builder.h"
 
-namespace wick::kernels {
+namespace wick::loops {
 
-loops::Reg float_remainder(loops::Reg a, loops::Reg b);
+Reg float_remainder(Reg a, Reg b);
 
-}  // namespace wick::kernels
+}  // namespace wick::loops

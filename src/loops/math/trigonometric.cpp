@@ -4,7 +4,7 @@
 #include "loops/math/coefficients.h"
 #include "loops/math/extended.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 namespace {
 
 Reg is_odd(Reg integer) { return unequal(integer & 1, 0); }
@@ -88,4 +88,4 @@ Reg atan2(Reg y, Reg x) {
   return times_sign(where(as_bits(x) < 0, quarter_turns_minus(2, angle), angle), y);
 }
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -3,7 +3,7 @@
 
 #include "loops/math/floats.h"
 
-namespace wick::kernels::math {
+namespace wick::loops::math {
 
 Reg sin(Reg x);
 Reg cos(Reg x);
@@ -13,4 +13,4 @@ Reg acos(Reg x);
 Reg atan(Reg x);
 Reg atan2(Reg y, Reg x);
 
-}  // namespace wick::kernels::math
+}  // namespace wick::loops::math

@@ -8,10 +8,10 @@
 #include "loops/math/trigonometric.h"
 #include "support/error.h"
 
-namespace wick::kernels {
+namespace wick::loops {
 
-loops::Reg elementary(Arith function, const loops::Regs& operands) {
-  const loops::Reg x = operands.front();
+Reg elementary(Arith function, const Regs& operands) {
+  const Reg x = operands.front();
   if (x.dtype() != DType::F32 && x.dtype() != DType::F64) {
     fail(name_of(function), " takes f32 or f64, not ", x.dtype());
   }
@@ -69,4 +69,4 @@ loops::Reg elementary(Arith function, const loops::Regs& operands) {
   }
 }
 
-}  // namespace wick::kernels
+}  // namespace wick::loops

@@ -3,9 +3,9 @@
 
 #include "loops/builder.h"
 
-namespace wick::kernels {
+namespace wick::loops {
 
 /// Expands an operation for which `is_elementary` holds, on f32 or f64 operands.
-loops::Reg elementary(Arith function, const loops::Regs& operands);
+Reg elementary(Arith function, const Regs& operands);
 
-}  // namespace wick::kernels
+}  // namespace wick::loops
