@@ -7,6 +7,7 @@
 #include <cmath>
 #include <utility>
 
+#include "cpu/kernels/generators.h"
 #include "cpu/kernels/register_tile.h"
 #include "cpu/model/tiles.h"
 #include "loops/math/exponential.h"
@@ -54,46 +55,39 @@ struct Matrix {
   Matrix from(Reg number) const { return {row(number), stride}; }
 };
 
+template <typename Number>
+struct Arguments {
+  std::vector<ViewArguments<Number>> operands;  // By role, and then the mask and its fill.
+  Number result;                                // A buffer.
+};
+
 class Generator {
  public:
-  Generator(const Shaping& shaping, const std::vector<int>& ranks)
-      : builder_(shaping.is_gradient ? "attention_backward" : "attention"),
+  Generator(loops::Builder& builder, const Arguments<Reg>& arguments, const Shaping& shaping)
+      : builder_(builder),
+        operands_(arguments.operands),
         shaping_(shaping),
         lanes_(shaping.by_query.lanes),
         width_(shaping.by_query.width()),
         zero_(builder_.index(0)),
-        batch_(next()),
-        heads_(next()),
-        group_(next()),
-        queries_(next()),
-        features_(next()),
-        keys_(next()),
-        result_(builder_.buffer(next(), shaping.dtype)),
-        free_(builder_.workspace(shaping.dtype)) {
-    for (const int rank : ranks) {
-      Operand& operand = operands_.emplace_back();
-      const Reg buffer = builder_.buffer(next(), shaping.dtype);
-      operand.start = builder_.advance(buffer, next());
-      for (int axis = 0; axis < rank; ++axis) operand.strides.push_back(next());
-    }
-    scale_ = builder_.load(operands_[kScale].start);
+        batch_(operands_[kQuery].shape[0]),
+        heads_(operands_[kQuery].shape[1]),
+        group_(operands_[kQuery].shape[2]),
+        queries_(operands_[kQuery].shape[3]),
+        features_(operands_[kQuery].shape[4]),
+        keys_(operands_[kKey].shape[2]),
+        result_(builder_.buffer(arguments.result, shaping.dtype)),
+        free_(builder_.workspace(shaping.dtype)),
+        scale_(builder_.load(start_of(operands_[kScale], shaping.dtype))) {
     query_ = take(features_);
     total_ = take(features_);
     scores_ = take(builder_.index(shaping_.block_keys()));
     mask_ = take(builder_.index(shaping_.block_keys()));
   }
 
-  loops::Kernel generate() && {
-    shaping_.is_gradient ? backward() : forward();
-    return std::move(builder_).finish();
-  }
+  void generate() { shaping_.is_gradient ? backward() : forward(); }
 
  private:
-  struct Operand {
-    Reg start;
-    Regs strides;
-  };
-
   /// A panel of queries. `head` is its batch, key head and place in the group.
   struct Panel {
     Regs head;
@@ -101,7 +95,6 @@ class Generator {
     Reg count;
   };
 
-  Reg next() { return builder_.argument(arguments_++); }
   Reg number(double value) { return builder_.constant(Literal::real(shaping_.dtype, value)); }
 
   Reg features_from(Reg feature) const {
@@ -115,8 +108,8 @@ class Generator {
 
   /// The last two axes of an operand, or for one value a query, the last one.
   Matrix matrix(int which, const Regs& head) {
-    const Operand& operand = operands_[which];
-    Reg start = operand.start;
+    const ViewArguments<Reg>& operand = operands_[which];
+    Reg start = start_of(operand, shaping_.dtype);
     for (int axis = 0; axis < count(head); ++axis)
       start = builder_.advance(start, head[axis] * operand.strides[axis]);
     return {start, operand.strides[head.size()]};
@@ -215,7 +208,8 @@ class Generator {
       const Reg mask = builder_.reload(mask_.row(key), width_);
       value = value + mask;
       if ((shaping_.flags & kMaskFills) != 0)
-        value = where(equal(mask, INFINITY), builder_.load(operands_.back().start), value);
+        value = where(equal(mask, INFINITY),
+                      builder_.load(start_of(operands_.back(), shaping_.dtype)), value);
     }
     if (!shaping_.is_causal()) return value;
     const Reg hidden = builder_.cast(first + key - panel.first, DType::I32);
@@ -276,10 +270,10 @@ class Generator {
       write_totals(panel, [&](Reg shift) {
         Reg sum = builder_.reload(sum_at(shift), lanes_);
         if ((shaping_.flags & kEmptyRowsAreNan) == 0) sum = where(equal(sum, 0), 1, sum);
-        builder_.store(
-            builder_.advance(result_, query_elements() + row + shift),
-            finite(builder_.reload(largest_at(shift), lanes_)) + elementary(Arith::Log, {sum}),
-            tail_mask(panel.count - shift, lanes_));
+        builder_.store(builder_.advance(result_, query_elements() + row + shift),
+                       finite(builder_.reload(largest_at(shift), lanes_)) +
+                           loops::elementary(Arith::Log, {sum}),
+                       tail_mask(panel.count - shift, lanes_));
         return 1 / sum;
       });
     });
@@ -386,15 +380,14 @@ class Generator {
 
   Reg query_elements() const { return batch_ * queries_ * heads_ * group_ * features_; }
 
-  loops::Builder builder_;
+  loops::Builder& builder_;
+  const std::vector<ViewArguments<Reg>>& operands_;
   const Shaping& shaping_;
-  int arguments_ = 0;
   int lanes_, width_;
   Reg zero_;
   Reg batch_, heads_, group_, queries_, features_, keys_;
   Reg result_;
   Reg free_;  // The rest of the workspace.
-  std::vector<Operand> operands_;
   Reg scale_;
   // With the queries along their rows.
   Matrix query_, total_, scores_, mask_;
@@ -402,23 +395,19 @@ class Generator {
 
 }  // namespace
 
-Launch plan_attention(const Routine& attention, const Words& replay, const Machine& machine) {
+std::optional<Launch> plan_attention(const Routine& attention, const Words& replay,
+                                     const Machine& machine) {
   const bool is_gradient = attention.op == Op::AttentionGradient;
-  Words arguments = values_in(
-      joined(attention.operands[kQuery].view.shape, {attention.operands[kKey].view.shape[2]}),
-      replay);
-  const int64_t heads = arguments[0] * arguments[1];
-  const int64_t group = arguments[2];
-  const int64_t queries = arguments[3];
-  const int64_t features = arguments[4];
-  const int64_t keys = arguments[5];
-  arguments.push_back(attention.result);
-  std::vector<int> ranks;
-  for (const Access& operand : attention.operands) {
-    ranks.push_back(operand.view.rank());
-    arguments.insert(arguments.end(), {operand.buffer, operand.view.offset.in(replay)});
-    for (const Extent& stride : operand.view.strides) arguments.push_back(stride.in(replay));
-  }
+  if (!is_gradient && attention.op != Op::Attention) return std::nullopt;
+  Arguments<int64_t> arguments{.result = attention.result};
+  for (const Access& operand : attention.operands)
+    arguments.operands.push_back(arguments_of(operand, replay));
+  const Words& query = arguments.operands[kQuery].shape;
+  const int64_t heads = query[0] * query[1];
+  const int64_t group = query[2];
+  const int64_t queries = query[3];
+  const int64_t features = query[4];
+  const int64_t keys = arguments.operands[kKey].shape[2];
 
   const int lanes = machine.target.vector_bytes / size_of(attention.dtype);
   const auto tile_of = [&](int width) {
@@ -433,7 +422,7 @@ Launch plan_attention(const Routine& attention, const Words& replay, const Machi
       attention.dtype,
       is_gradient,
       attention.immediate,
-      count(ranks) > mask ? mask : -1,
+      count(attention.operands) > mask ? mask : -1,
       features % lanes == 0};
   const int64_t width = shaping.by_query.width();
   const int64_t feature_width = shaping.by_feature.width();
@@ -444,13 +433,9 @@ Launch plan_attention(const Routine& attention, const Words& replay, const Machi
         feature_width;
   }
 
-  Launch launch{.key = joined(joined(shaping.by_query.key(), shaping.by_feature.key()),
-                              {static_cast<int64_t>(shaping.dtype), shaping.is_gradient,
-                               shaping.flags, shaping.mask, shaping.has_whole_vectors}),
-                .generate = [shaping, ranks] { return Generator(shaping, ranks).generate(); },
-                .arguments = std::move(arguments),
-                .tasks = is_gradient ? heads : heads * group * ceil_div(queries, width),
-                .workspace_bytes = workspace * size_of(attention.dtype)};
+  Launch launch = make_launch<Generator>(attention, arguments, shaping);
+  launch.tasks = is_gradient ? heads : heads * group * ceil_div(queries, width);
+  launch.workspace_bytes = workspace * size_of(attention.dtype);
   launch.operations = (is_gradient ? 10.0 : 4.0) * static_cast<double>(heads * group * queries) *
                       static_cast<double>(keys * features);
   launch.cycles = launch.operations / (4 * lanes);

@@ -14,6 +14,7 @@
 #include <numeric>
 
 #include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/generators.h"
 #include "cpu/kernels/partition.h"
 #include "cpu/kernels/register_tile.h"
 #include "cpu/model/tiles.h"
@@ -51,7 +52,6 @@ struct Shaping {
   TileShape tile;
   EpilogueShape epilogue;
   int batch_rank = 0;
-  int run_rank = 0;  // The axes that number the runs.
   bool runs_are_contiguous = false;
   bool has_stages = false;
   DType sums_dtype = DType::F32;  // Between the stages.
@@ -65,12 +65,6 @@ struct Shaping {
   int64_t sums_bytes() const {
     return (has_stages ? kMostBlockRows : tile.rows) * sums_stride() * size_of(sums_dtype);
   }
-  Words key() const {
-    return joined(joined(tile.key(), epilogue.key()),
-                  {batch_rank, run_rank, runs_are_contiguous, has_stages, streams,
-                   static_cast<int64_t>(packing), static_cast<int64_t>(right_dtype),
-                   static_cast<int64_t>(sums_dtype)});
-  }
 };
 
 /// How the sum is cut. Either a stage holds whole runs, or a run is cut into pieces of one stage.
@@ -78,55 +72,69 @@ struct Stages {
   int64_t pieces, run_length, runs_per_stage;
 };
 
+template <typename Number>
+struct Arguments {
+  NestArguments<Number> nest;
+  TaskGrid<Number> grid;
+  Number rows;
+  Number depth;
+  // The axes that number the runs, and the way along one, in the left operand.
+  std::vector<Number> run_extents;
+  std::vector<Number> run_strides;
+  Number step;
+  Number runs;
+  Number whole_run;
+  Number run_length;  // Within one stage.
+  Number runs_per_stage;
+  // Of a right operand that is not packed.
+  Number depth_stride;
+  Number column_stride;
+  Number prefetched_rows;  // Of each tile, for the epilogue.
+};
+
 class Generator {
  public:
-  Generator(std::string name, const Form& form, const Shaping& shaping)
-      : builder_(std::move(name)),
+  Generator(loops::Builder& builder, const Arguments<Reg>& arguments, const Form& form,
+            const Shaping& shaping)
+      : builder_(builder),
+        arguments_(arguments),
         shaping_(shaping),
         shape_(shaping.tile),
         dtype_(form.terms[0].dtype),
-        operands_(builder_, form),
+        operands_(builder, form, arguments.nest),
         tile_(builder_, shape_, dtype_),
         epilogue_(builder_, form, operands_, shaping.epilogue),
         zero_(builder_.index(0)),
         row_extents_(part(operands_.extents(), shaping.batch_rank, -1)),
         row_table_(builder_.scratch(DType::I64, kMostBlockRows * table_width())),
         run_table_(builder_.scratch(DType::I64, kMostStageRuns)),
-        run_extents_(operands_.next(shaping.run_rank)),
-        run_strides_(operands_.next(shaping.run_rank)),
-        step_(operands_.next()),
-        right_strides_(operands_.next(2)),
-        depth_(operands_.next()),
-        prefetched_rows_(operands_.next()) {
-    if (shaping.runs_are_contiguous) step_ = builder_.index(1);
-  }
+        step_(shaping.runs_are_contiguous ? builder.index(1) : arguments.step) {}
 
   // A task multiplies one block of rows by one span of panels.
-  loops::Kernel generate() && {
-    const Reg rows = operands_.next();
-    const Reg runs = operands_.next();
-    const Reg whole_run = operands_.next();
-    const Reg run_length = operands_.next();
-    const Reg runs_per_stage = operands_.next();
+  void generate() {
+    const Reg runs = arguments_.runs;
+    const Reg whole_run = arguments_.whole_run;
+    const Reg run_length = arguments_.run_length;
+    const Reg runs_per_stage = arguments_.runs_per_stage;
     const Regs batches = part(operands_.extents(), 0, shaping_.batch_rank);
-    for_each_task(builder_, operands_, batches, rows, shape_.rows, [&](const Task& task) {
-      list_rows(task);
-      if (!shaping_.has_stages) {
-        list_runs(zero_, runs);
-        return multiply_block(task, {zero_, runs, run_length});
-      }
-      builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
-                    [&](Reg number, const Regs& start) {
-                      const Reg first = number * runs_per_stage;
-                      const Reg end = minimum(first + runs_per_stage, runs);
-                      const Stage stage{start[0], end - first,
-                                        minimum(run_length, whole_run - start[0] % whole_run)};
-                      list_runs(first, end);
-                      multiply_block(task, stage);
-                      return Regs{stage.start + stage.depth()};
-                    });
-    });
-    return std::move(builder_).finish();
+    for_each_task(
+        builder_, arguments_.grid, batches, arguments_.rows, shape_.rows, [&](const Task& task) {
+          list_rows(task);
+          if (!shaping_.has_stages) {
+            list_runs(zero_, runs);
+            return multiply_block(task, {zero_, runs, run_length});
+          }
+          builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
+                        [&](Reg number, const Regs& start) {
+                          const Reg first = number * runs_per_stage;
+                          const Reg end = minimum(first + runs_per_stage, runs);
+                          const Stage stage{start[0], end - first,
+                                            minimum(run_length, whole_run - start[0] % whole_run)};
+                          list_runs(first, end);
+                          multiply_block(task, stage);
+                          return Regs{stage.start + stage.depth()};
+                        });
+        });
   }
 
  private:
@@ -162,11 +170,11 @@ class Generator {
   }
 
   void list_runs(Reg first, Reg end) {
-    if (shaping_.run_rank == 0) return;
-    for_each_index(builder_, first, end, run_extents_, [&](Reg run, const Regs& index) {
+    if (arguments_.run_extents.empty()) return;
+    for_each_index(builder_, first, end, arguments_.run_extents, [&](Reg run, const Regs& index) {
       Reg position = zero_;
       for (int axis = 0; axis < count(index); ++axis)
-        position = position + index[axis] * run_strides_[axis];
+        position = position + index[axis] * arguments_.run_strides[axis];
       builder_.store(builder_.advance(run_table_, run - first), position);
     });
   }
@@ -178,8 +186,9 @@ class Generator {
   /// A stage of the span's panel number `panel`.
   Reg packed(const Task& task, const Stage& stage, Reg panel) {
     if (shaping_.packing == Packing::Done) {
-      return builder_.advance(right_of(task),
-                              ((task.first_panel + panel) * depth_ + stage.start) * shape_.width());
+      return builder_.advance(
+          right_of(task),
+          ((task.first_panel + panel) * arguments_.depth + stage.start) * shape_.width());
     }
     const Reg start =
         builder_.advance(builder_.workspace(dtype_), shaping_.sums_bytes() / size_of(dtype_));
@@ -188,7 +197,7 @@ class Generator {
 
   void pack(const Task& task, const Stage& stage) {
     const int lanes = shape_.lanes;
-    const Reg source = builder_.advance(right_of(task), stage.start * right_strides_[0]);
+    const Reg source = builder_.advance(right_of(task), stage.start * arguments_.depth_stride);
     const Reg columns = operands_.extents().back();
     const auto put = [&](Reg panel, Reg k, Reg shift, int64_t down, Reg values) {
       const Reg row = builder_.advance(packed(task, stage, panel), k * shape_.width());
@@ -201,14 +210,14 @@ class Generator {
         builder_.loop(zero_, builder_.index(shape_.width()), lanes, [&](Reg shift) {
           builder_.loop(zero_, stage.depth(), lanes, [&](Reg k) {
             const Regs rows =
-                load_transposed(builder_.advance(source, k), right_strides_[1],
+                load_transposed(builder_.advance(source, k), arguments_.column_stride,
                                 column_of(panel) + shift, columns, stage.depth() - k, lanes);
             for (int i = 0; i < lanes; ++i) {
               put(panel, k, shift, i, rows[i]);
               const Reg next_column = column_of(panel) + shift + (lanes + i);
-              builder_.prefetch(
-                  builder_.advance(builder_.advance(source, k), next_column * right_strides_[1]),
-                  1);
+              builder_.prefetch(builder_.advance(builder_.advance(source, k),
+                                                 next_column * arguments_.column_stride),
+                                1);
             }
           });
         });
@@ -221,12 +230,12 @@ class Generator {
           const Reg across =
               shaping_.packing == Packing::Rows
                   ? column
-                  : (builder_.lane_index(DType::I64, lanes) + column) * right_strides_[1];
+                  : (builder_.lane_index(DType::I64, lanes) + column) * arguments_.column_stride;
           const Reg address =
-              builder_.advance(builder_.advance(source, k * right_strides_[0]), across);
+              builder_.advance(builder_.advance(source, k * arguments_.depth_stride), across);
           if (shaping_.packing == Packing::Rows &&
               shift * size_of(shaping_.right_dtype) % kLineBytes == 0)
-            builder_.prefetch(builder_.advance(address, right_strides_[0] * kRowsAhead), 1);
+            builder_.prefetch(builder_.advance(address, arguments_.depth_stride * kRowsAhead), 1);
           put(panel, k, builder_.index(shift), 0,
               builder_.load(address, lanes,
                             shape_.is_ragged ? tail_mask(columns - column, lanes) : Reg()));
@@ -244,13 +253,13 @@ class Generator {
               builder_.index(int64_t{shape_.unroll} * shape_.width())};
     }
     const Reg has_successor = task.end_panel + panel < task.end_of_group;
-    Reg rows_on = where(has_successor, task.panels() * depth_ - stage.start, 0);
+    Reg rows_on = where(has_successor, task.panels() * arguments_.depth - stage.start, 0);
     if (shaping_.has_stages) rows_on = where(is_last(stage), rows_on, stage.depth());
     return tile_.share_of(builder_.advance(present, rows_on * shape_.width()), stage.depth(), tile,
                           tiles);
   }
 
-  Reg is_last(const Stage& stage) const { return stage.start + stage.depth() >= depth_; }
+  Reg is_last(const Stage& stage) const { return stage.start + stage.depth() >= arguments_.depth; }
 
   void multiply_block(const Task& task, const Stage& stage) {
     if (shaping_.packing != Packing::Done) pack(task, stage);
@@ -258,7 +267,7 @@ class Generator {
     const Reg tiles = (block_rows + (shape_.rows - 1)) / shape_.rows;
     const Reg first_column = task.first_panel * shape_.width();
     const Reg end_column = minimum(task.end_panel * shape_.width(), operands_.extents().back());
-    const Reg rows_per_panel = (prefetched_rows_ + task.panels() - 1) / task.panels();
+    const Reg rows_per_panel = (arguments_.prefetched_rows + task.panels() - 1) / task.panels();
     const Reg stride = builder_.index(shaping_.sums_stride());
     builder_.loop(zero_, tiles, 1, [&](Reg tile) {
       const Reg first = tile * shape_.rows;
@@ -308,13 +317,14 @@ class Generator {
       return tile_.multiply(sums, moved, stage.run_length, step_,
                             operands_.extents().back() - column);
     };
-    if (shaping_.run_rank == 0) return add_run(state, zero_);
+    if (arguments_.run_extents.empty()) return add_run(state, zero_);
     return builder_.loop(zero_, stage.runs, 1, state, [&](Reg run, const Regs& sums) {
       return add_run(sums, builder_.reload(builder_.advance(run_table_, run)));
     });
   }
 
-  loops::Builder builder_;
+  loops::Builder& builder_;
+  const Arguments<Reg>& arguments_;
   const Shaping& shaping_;
   const TileShape& shape_;
   DType dtype_;
@@ -325,12 +335,7 @@ class Generator {
   Regs row_extents_;
   Reg row_table_;
   Reg run_table_;
-  Regs run_extents_;
-  Regs run_strides_;
-  Reg step_;  // Along a run, in the left operand.
-  Regs right_strides_;
-  Reg depth_;
-  Reg prefetched_rows_;  // Of each tile, for the epilogue.
+  Reg step_;
 };
 
 Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest, int unroll) {
@@ -358,8 +363,10 @@ Packing packing_for(const Words& right_strides) {
 
 }  // namespace
 
-Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& machine) {
-  const Contraction& contraction = nest.contraction.value();
+std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
+                                       const Machine& machine) {
+  if (!nest.contraction) return std::nullopt;
+  const Contraction& contraction = *nest.contraction;
   const Target& target = machine.target;
   const auto [batch, rows, columns] = product_axes(nest, replay);
   AxisList runs = depth_axes(contraction, replay);
@@ -399,7 +406,6 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
                                                        span_bytes / panel_row_bytes);
   const Stages stages = cut_sum(volume(runs), run.extent, longest, tile.unroll);
   if (stages.pieces > 1) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
-  shaping.run_rank = count(runs);
   shaping.has_stages = stages.runs_per_stage < volume(runs);
   shaping.sums_dtype =
       volume(runs) > kMostNarrowStages * stages.runs_per_stage ? DType::F64 : dtype;
@@ -441,25 +447,30 @@ Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& ma
                 machine);
 
   const AxisList axes = joined(joined(batch, rows), {columns});
-  Launch launch{
-      .arguments = bind_operands(nest, axes, replay), .tasks = split.tasks, .cycles = split.cycles};
-  for (const Axis& axis : runs) launch.arguments.push_back(axis.extent);
-  for (const Axis& axis : runs) launch.arguments.push_back(axis.strides[0]);
   const bool results_are_far = volume(axes) * size_of(dtype) > span_bytes;
-  launch.arguments.insert(
-      launch.arguments.end(),
-      {run.strides[0], right_strides[0], right_strides[1], depth, results_are_far ? tile.rows : 0,
-       volume(rows), volume(runs), run.extent, stages.run_length, stages.runs_per_stage});
-  launch.arguments = joined(launch.arguments, split.arguments);
+  Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
+                               .grid = split.grid,
+                               .rows = volume(rows),
+                               .depth = depth,
+                               .step = run.strides[0],
+                               .runs = volume(runs),
+                               .whole_run = run.extent,
+                               .run_length = stages.run_length,
+                               .runs_per_stage = stages.runs_per_stage,
+                               .depth_stride = right_strides[0],
+                               .column_stride = right_strides[1],
+                               .prefetched_rows = results_are_far ? tile.rows : 0};
+  for (const Axis& axis : runs) {
+    arguments.run_extents.push_back(axis.extent);
+    arguments.run_strides.push_back(axis.strides[0]);
+  }
+  Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
+  launch.tasks = split.tasks;
+  launch.cycles = split.cycles;
   launch.workspace_bytes =
       shaping.sums_bytes() +
       (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);
   launch.operations = 2 * static_cast<double>(volume(axes)) * static_cast<double>(depth);
-  Form form(nest, axes);
-  launch.key = joined(form.key(), shaping.key());
-  launch.generate = [&nest, form = std::move(form), shaping] {
-    return Generator(nest.name(), form, shaping).generate();
-  };
   return launch;
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cpu/kernels/evaluator.h"
+#include "cpu/kernels/generators.h"
 #include "cpu/kernels/partition.h"
 #include "loops/math/conversions.h"
 
@@ -26,27 +27,30 @@ struct Shaping {
   int strip = 0;
   bool is_masked = false;
   DType right_dtype = DType::F32;
+};
 
-  Words key() const {
-    return {lanes, panel_width, taps, stride, strip, is_masked, static_cast<int64_t>(right_dtype)};
-  }
+template <typename Number>
+struct Arguments {
+  NestArguments<Number> nest;
+  Number lines;  // Of the window.
+  Number line_stride;
+  Number tap_stride;
 };
 
 class Generator {
  public:
-  Generator(std::string name, const Form& form, const Shaping& shaping)
-      : builder_(std::move(name)),
+  Generator(loops::Builder& builder, const Arguments<Reg>& arguments, const Form& form,
+            const Shaping& shaping)
+      : builder_(builder),
+        arguments_(arguments),
         form_(form),
         shaping_(shaping),
         dtype_(form.terms[0].dtype),
-        operands_(builder_, form),
-        lines_(operands_.next()),
-        line_stride_(operands_.next()),
-        tap_stride_(operands_.next()),
+        operands_(builder, form, arguments.nest),
         sums_(builder_.scratch(dtype_, int64_t{shaping.strip} * shaping.lanes)) {}
 
   // A task is a strip of results, in all channels. The last strip of a row overlaps its neighbour.
-  loops::Kernel generate() && {
+  void generate() {
     const Regs& extents = operands_.extents();
     const Reg length = extents.end()[-2];
     const Regs grid =
@@ -68,7 +72,6 @@ class Generator {
         });
       });
     });
-    return std::move(builder_).finish();
   }
 
  private:
@@ -76,14 +79,14 @@ class Generator {
     const auto [lanes, width, taps, stride, strip, is_masked, right_dtype] = shaping_;
     const Reg panel = channel / width;
     const Reg weights = builder_.advance(operands_.address(Contraction::kRight, right_dtype, {}),
-                                         panel * (lines_ * taps - 1) * width + channel);
+                                         panel * (arguments_.lines * taps - 1) * width + channel);
     const Regs zeros(strip, builder_.splat(builder_.constant({dtype_, 0}), lanes));
     const Regs totals =
-        builder_.loop(builder_.index(0), lines_, 1, zeros, [&](Reg line, Regs sums) {
-          return add_line(std::move(sums),
-                          builder_.advance(builder_.advance(corner, channel), line * line_stride_),
-                          builder_.advance(weights, line * (shaping_.taps * shaping_.panel_width)),
-                          mask);
+        builder_.loop(builder_.index(0), arguments_.lines, 1, zeros, [&](Reg line, Regs sums) {
+          return add_line(
+              std::move(sums),
+              builder_.advance(builder_.advance(corner, channel), line * arguments_.line_stride),
+              builder_.advance(weights, line * (shaping_.taps * shaping_.panel_width)), mask);
         });
     for (int64_t i = 0; i < strip; ++i)
       builder_.store(builder_.advance(sums_, i * lanes), totals[i]);
@@ -102,19 +105,17 @@ class Generator {
         if (tap >= 0 && tap < shaping_.taps)
           sums[result] = mul_add(element, taps[tap], sums[result]);
       }
-      input = builder_.advance(input, tap_stride_);
+      input = builder_.advance(input, arguments_.tap_stride);
     }
     return sums;
   }
 
-  loops::Builder builder_;
+  loops::Builder& builder_;
+  const Arguments<Reg>& arguments_;
   const Form& form_;
   const Shaping& shaping_;
   DType dtype_;
   Operands operands_;
-  Reg lines_;  // Of the window.
-  Reg line_stride_;
-  Reg tap_stride_;
   Reg sums_;
 };
 
@@ -130,7 +131,8 @@ int strip_for(int64_t length) {
 
 std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
                                      const Machine& machine) {
-  const Contraction& contraction = nest.contraction.value();
+  if (!nest.contraction) return std::nullopt;
+  const Contraction& contraction = *nest.contraction;
   if (contraction.op != Op::Depthwise || contraction.panel_width == 0) return std::nullopt;
   const auto [batch, rows, columns] = product_axes(nest, replay);
   const AxisList window = depth_axes(contraction, replay);
@@ -153,19 +155,16 @@ std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
                         contraction.right_dtype};
 
   const AxisList axes = joined(rows, {columns});
-  Launch launch{
-      .arguments = joined(bind_operands(nest, axes, replay),
-                          {lines.extent, lines.strides[0], taps.strides[0]}),
-      .tasks = volume(part(rows, 0, -1)) * ceil_div<int64_t>(rows.back().extent, shaping.strip)};
+  const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
+                                     .lines = lines.extent,
+                                     .line_stride = lines.strides[0],
+                                     .tap_stride = taps.strides[0]};
+  Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
+  launch.tasks = volume(part(rows, 0, -1)) * ceil_div<int64_t>(rows.back().extent, shaping.strip);
   const auto results = static_cast<double>(volume(axes));
   const auto depth = static_cast<double>(volume(window));
   launch.operations = 2 * results * depth;
   launch.cycles = results / lanes * (depth / 2 + formula_cost(nest.terms));
-  Form form(nest, axes);
-  launch.key = joined(form.key(), shaping.key());
-  launch.generate = [&nest, form = std::move(form), shaping] {
-    return Generator(nest.name(), form, shaping).generate();
-  };
   return launch;
 }
 

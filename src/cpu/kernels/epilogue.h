@@ -11,8 +11,6 @@ struct EpilogueShape {
   int unroll = 1;
   /// Whether a row ends within a vector. Masked stores are slow on some processors.
   bool is_masked = false;
-
-  Words key() const { return {lanes, unroll, is_masked}; }
 };
 
 /// For rows of `columns`, of which up to `span` are finished at a time.

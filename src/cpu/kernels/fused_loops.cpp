@@ -12,6 +12,7 @@
 #include <span>
 
 #include "cpu/kernels/evaluator.h"
+#include "cpu/kernels/generators.h"
 #include "cpu/model/tiles.h"
 
 namespace wick::kernels {
@@ -43,10 +44,23 @@ struct Shaping {
   bool scatters_rows = false;
 };
 
+template <typename Number>
+struct Arguments {
+  NestArguments<Number> nest;
+  // If the lanes run along a parallel axis: a task's part of that axis, and how many it has.
+  Number chunk;
+  Number chunks;
+};
+
 class Generator {
  public:
-  Generator(std::string name, const Form& form, const Shaping& shaping)
-      : builder_(std::move(name)), form_(form), shaping_(shaping), operands_(builder_, form) {
+  Generator(loops::Builder& builder, const Arguments<Reg>& arguments, const Form& form,
+            const Shaping& shaping)
+      : builder_(builder),
+        arguments_(arguments),
+        form_(form),
+        shaping_(shaping),
+        operands_(builder, form, arguments.nest) {
     std::vector<int> stages;
     int inner_stage = 0;
     for (int id = 0; id < count(form.terms); ++id) {
@@ -66,11 +80,11 @@ class Generator {
     folds_.resize(std::max(count(folds_), inner_stage));
   }
 
-  loops::Kernel generate() && {
+  void generate() {
     const int last = shaping_.parallel_rank - 1;
-    const Reg chunk = operands_.next();
+    const Reg chunk = arguments_.chunk;
     Regs grid = part(operands_.extents(), 0, last + 1);
-    if (shaping_.vector_axis == last) grid[last] = operands_.next();
+    if (shaping_.vector_axis == last) grid[last] = arguments_.chunks;
     for_each_index(builder_, builder_.begin(), builder_.end(), grid, [&](Reg, const Regs& task) {
       if (shaping_.vector_axis != last) return emit_point({task});
       const Reg begin = task[last] * chunk;
@@ -92,7 +106,6 @@ class Generator {
         return Regs{};
       });
     });
-    return std::move(builder_).finish();
   }
 
  private:
@@ -209,7 +222,8 @@ class Generator {
     Evaluator(builder_, form_, operands_, point, known).store(outer_stores_);
   }
 
-  loops::Builder builder_;
+  loops::Builder& builder_;
+  const Arguments<Reg>& arguments_;
   const Form& form_;
   const Shaping& shaping_;
   Operands operands_;
@@ -272,7 +286,8 @@ void follow_source(const Nest& nest, AxisList& axes) {
 
 }  // namespace
 
-Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& machine) {
+std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
+                                       const Machine& machine) {
   AxisList parallel = select_axes(nest, replay, [&](int axis) { return !nest.serial[axis]; });
   AxisList serial = select_axes(nest, replay, [&](int axis) { return nest.serial[axis]; });
   if (parallel.empty()) parallel.push_back(unit_axis(nest));
@@ -314,29 +329,21 @@ Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& ma
   shaping.sums_in_blocks =
       has_wide_sum(nest) && volume(serial) > 2 * kLongestWideSum * (home == &serial ? step : 1);
 
-  Launch launch;
-  launch.cycles = cost * static_cast<double>(volume(axes));
-  launch.tasks = volume(parallel);
-  int64_t chunk = 1;
-  int64_t chunks = 1;
+  const double cycles = cost * static_cast<double>(volume(axes));
+  Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay), .chunk = 1, .chunks = 1};
+  int64_t rows = volume(parallel);
   if (home == &parallel) {
     const int64_t length = parallel.back().extent;
-    const int64_t rows = launch.tasks / length;
+    rows /= length;
     const int64_t tasks = (shaping.scatters_rows ? 1 : kTasksPerThread) * machine.threads;
-    const int64_t wanted = launch.cycles >= kParallelCycles ? ceil_div(tasks, rows) : 1;
+    const int64_t wanted = cycles >= kParallelCycles ? ceil_div(tasks, rows) : 1;
     // Threads that scatter to the halves of one cache line would take it from each other.
-    chunk = round_up(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
-    chunks = ceil_div(length, chunk);
-    launch.tasks = rows * chunks;
+    arguments.chunk = round_up(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
+    arguments.chunks = ceil_div(length, arguments.chunk);
   }
-  launch.arguments = joined(bind_operands(nest, axes, replay), {chunk, chunks});
-  Form form(nest, axes);
-  launch.key =
-      joined(form.key(), {shaping.parallel_rank, shaping.vector_axis, shaping.lanes, shaping.unroll,
-                          shaping.widens_sums, shaping.sums_in_blocks, shaping.scatters_rows});
-  launch.generate = [&nest, form = std::move(form), shaping] {
-    return Generator(nest.name(), form, shaping).generate();
-  };
+  Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
+  launch.tasks = rows * arguments.chunks;
+  launch.cycles = cycles;
   return launch;
 }
 

@@ -78,41 +78,41 @@ Partition partition(const Problem& problem, const Machine& machine) {
                           ceil_div(kTasksPerThread * machine.threads, whole_tasks));
   return {whole_tasks * slices,
           cycles,
-          {problem.tiles, cut.blocks, problem.panels, cut.groups, problem.span_panels, spans,
-           slices, problem.batches_are_inner ? cut.blocks : 1}};
+          {.tiles = problem.tiles,
+           .blocks = cut.blocks,
+           .panels = problem.panels,
+           .groups = cut.groups,
+           .span_panels = problem.span_panels,
+           .spans = spans,
+           .slices = slices,
+           .outer_blocks = problem.batches_are_inner ? cut.blocks : 1}};
 }
 
-void for_each_task(loops::Builder& builder, Operands& operands, const Regs& batches, Reg rows,
-                   int tile_rows, const std::function<void(const Task&)>& body) {
-  const Reg tiles = operands.next();
-  const Reg blocks = operands.next();
-  const Reg panels = operands.next();
-  const Reg groups = operands.next();
-  const Reg span_panels = operands.next();
-  const Reg spans = operands.next();
-  const Reg slices = operands.next();
-  const Reg outer_blocks = operands.next();
-  const Reg end = where(builder.begin() < builder.end(), (builder.end() + slices - 1) / slices, 0);
-  for_each_index(builder, builder.begin() / slices, end,
-                 joined(joined({outer_blocks}, batches), {groups, blocks / outer_blocks, spans}),
-                 [&](Reg whole_task, const Regs& index) {
-                   const Reg group = index.end()[-3];
-                   const Reg block = index[0] + index.end()[-2];
-                   const Reg first_tile = block * tiles / blocks;
-                   const Reg block_tiles = (block + 1) * tiles / blocks - first_tile;
-                   const auto row_at = [&](Reg task) {
-                     const Reg slice = minimum(maximum(task - whole_task * slices, 0), slices);
-                     return minimum((first_tile + slice * block_tiles / slices) * tile_rows, rows);
-                   };
-                   const Reg first_panel = group * panels / groups + index.back() * span_panels;
-                   const Reg end_of_group = (group + 1) * panels / groups;
-                   // A smaller group may lack the last span.
-                   builder.loop(
-                       first_panel, minimum(first_panel + 1, end_of_group), 1, [&](Reg first) {
-                         body({part(index, 1, -3), row_at(builder.begin()), row_at(builder.end()),
-                               first, minimum(first + span_panels, end_of_group), end_of_group});
-                       });
-                 });
+void for_each_task(loops::Builder& builder, const TaskGrid<Reg>& grid, const Regs& batches,
+                   Reg rows, int tile_rows, const std::function<void(const Task&)>& body) {
+  const Reg end =
+      where(builder.begin() < builder.end(), (builder.end() + grid.slices - 1) / grid.slices, 0);
+  for_each_index(
+      builder, builder.begin() / grid.slices, end,
+      joined(joined({grid.outer_blocks}, batches),
+             {grid.groups, grid.blocks / grid.outer_blocks, grid.spans}),
+      [&](Reg whole_task, const Regs& index) {
+        const Reg group = index.end()[-3];
+        const Reg block = index[0] + index.end()[-2];
+        const Reg first_tile = block * grid.tiles / grid.blocks;
+        const Reg block_tiles = (block + 1) * grid.tiles / grid.blocks - first_tile;
+        const auto row_at = [&](Reg task) {
+          const Reg slice = minimum(maximum(task - whole_task * grid.slices, 0), grid.slices);
+          return minimum((first_tile + slice * block_tiles / grid.slices) * tile_rows, rows);
+        };
+        const Reg first_panel = group * grid.panels / grid.groups + index.back() * grid.span_panels;
+        const Reg end_of_group = (group + 1) * grid.panels / grid.groups;
+        // A smaller group may lack the last span.
+        builder.loop(first_panel, minimum(first_panel + 1, end_of_group), 1, [&](Reg first) {
+          body({part(index, 1, -3), row_at(builder.begin()), row_at(builder.end()), first,
+                minimum(first + grid.span_panels, end_of_group), end_of_group});
+        });
+      });
 }
 
 }  // namespace wick::kernels

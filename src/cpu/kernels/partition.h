@@ -33,11 +33,23 @@ struct Problem {
   int64_t fewest_slice_tiles = tiles;
 };
 
+template <typename Number>
+struct TaskGrid {
+  Number tiles;
+  Number blocks;  // Of tiles.
+  Number panels;
+  Number groups;  // Of panels.
+  Number span_panels;
+  Number spans;   // In each group.
+  Number slices;  // Of each block.
+  /// The blocks that come before the batches in the order of tasks: all, or 1.
+  Number outer_blocks;
+};
+
 struct Partition {
   int64_t tasks = 1;
   double cycles = 0;
-  /// What `for_each_task` reads.
-  Words arguments;
+  TaskGrid<int64_t> grid;
 };
 
 Partition partition(const Problem& problem, const Machine& machine);
@@ -53,7 +65,8 @@ struct Task {
 };
 
 /// Slices of a block that follow each other reach the body as one task.
-void for_each_task(loops::Builder& builder, Operands& operands, const loops::Regs& batches,
-                   loops::Reg rows, int tile_rows, const std::function<void(const Task&)>& body);
+void for_each_task(loops::Builder& builder, const TaskGrid<loops::Reg>& grid,
+                   const loops::Regs& batches, loops::Reg rows, int tile_rows,
+                   const std::function<void(const Task&)>& body);
 
 }  // namespace wick::kernels

@@ -10,7 +10,7 @@ namespace wick::kernels {
 struct Images {
   loops::Reg start;
   loops::Regs extents;  // Images, height, width and channels.
-  loops::Regs strides;  // Of the first three.
+  loops::Regs strides;
 
   /// Beyond the image, a patch repeats its edge.
   loops::Reg pixel(const loops::Regs& corner, int y, int x, loops::Reg channel) const;

@@ -19,7 +19,6 @@ struct TileShape {
   bool is_depthwise = false;
 
   int width() const { return vectors * lanes; }
-  Words key() const { return {rows, vectors, lanes, unroll, prefetches, is_ragged, is_depthwise}; }
 };
 
 TileShape tile_for(int64_t rows, int width, DType dtype, const Target& target);

@@ -52,19 +52,20 @@ int64_t volume(const AxisList& axes) {
   return product;
 }
 
-Form::Form(const Nest& nest, const AxisList& axes)
-    : rank(count(axes)), terms(nest.terms), strides(nest.accesses.size()) {
-  for (int access = 0; access < count(strides); ++access) {
-    indices.push_back(count(nest.accesses[access].index_bounds));
+Form form_of(const Nest& nest, const AxisList& axes) {
+  Form form{count(axes), nest.terms};
+  for (int access = 0; access < count(nest.accesses); ++access) {
+    std::vector<Stride>& strides = form.strides.emplace_back();
     for (const Axis& axis : axes) {
       const int64_t stride = axis.strides[access];
       const Stride other = std::abs(stride) <= kLargestNearStride ? Stride::Near : Stride::Far;
-      strides[access].push_back(stride == 0    ? Stride::Zero
-                                : stride == 1  ? Stride::One
-                                : stride == -1 ? Stride::Back
-                                               : other);
+      strides.push_back(stride == 0    ? Stride::Zero
+                        : stride == 1  ? Stride::One
+                        : stride == -1 ? Stride::Back
+                                       : other);
     }
   }
+  return form;
 }
 
 std::vector<int> Form::stores() const {
@@ -75,50 +76,38 @@ std::vector<int> Form::stores() const {
   return found;
 }
 
-Words Form::key() const {
-  Words key = {rank, count(terms)};
-  for (const Term& term : terms) {
-    key.insert(key.end(), {static_cast<int64_t>(term.kind), static_cast<int64_t>(term.dtype),
-                           term.access, static_cast<int64_t>(term.arith), term.bits});
-    append_list(key, term.operands);
-  }
-  append_list(key, indices);
-  for (const auto& row : strides) {
-    for (const Stride stride : row) key.push_back(static_cast<int64_t>(stride));
-  }
-  return key;
-}
-
-Words bind_operands(const Nest& nest, const AxisList& axes, const Words& replay) {
-  Words arguments;
-  for (const Axis& axis : axes) arguments.push_back(axis.extent);
-  for (int i = 0; i < count(nest.accesses); ++i) {
-    const Access& access = nest.accesses[i];
-    arguments.insert(arguments.end(), {access.buffer, access.view.offset.in(replay)});
-    for (const Axis& axis : axes) arguments.push_back(axis.strides[i]);
-    for (const Extent& extent : joined(access.index_strides, access.index_bounds))
-      arguments.push_back(extent.in(replay));
+NestArguments<int64_t> arguments_of(const Nest& nest, const AxisList& axes, const Words& replay) {
+  NestArguments<int64_t> arguments;
+  for (const Axis& axis : axes) arguments.extents.push_back(axis.extent);
+  for (const Access& access : nest.accesses) {
+    Words strides(axes.size());
+    for (int i = 0; i < count(axes); ++i) strides[i] = axes[i].strides[arguments.accesses.size()];
+    arguments.accesses.push_back({access.buffer, access.view.offset.in(replay), std::move(strides),
+                                  values_in(access.index_strides, replay),
+                                  values_in(access.index_bounds, replay)});
   }
   return arguments;
 }
 
-Operands::Operands(loops::Builder& builder, const Form& form)
-    : builder_(builder), extents_(next(form.rank)) {
-  for (int access = 0; access < count(form.strides); ++access) {
-    Operand operand{next(), next(), next(form.rank), next(form.indices[access]),
-                    next(form.indices[access])};
+ViewArguments<int64_t> arguments_of(const Access& operand, const Words& replay) {
+  const View& view = operand.view;
+  return {operand.buffer, view.offset.in(replay), values_in(view.shape, replay),
+          values_in(view.strides, replay)};
+}
+
+Reg start_of(const ViewArguments<Reg>& view, DType dtype) {
+  loops::Builder& builder = *view.buffer.builder;
+  return builder.advance(builder.buffer(view.buffer, dtype), view.offset);
+}
+
+Operands::Operands(loops::Builder& builder, const Form& form, const NestArguments<Reg>& arguments)
+    : builder_(builder), extents_(arguments.extents), operands_(arguments.accesses) {
+  for (int access = 0; access < count(operands_); ++access) {
     for (int axis = 0; axis < form.rank; ++axis) {
-      const Stride stride = form.strides[access][axis];
-      if (stride <= Stride::One) operand.strides[axis] = builder.index(stride == Stride::One);
+      if (const Stride stride = form.strides[access][axis]; stride <= Stride::One)
+        operands_[access].strides[axis] = builder.index(stride == Stride::One);
     }
-    operands_.push_back(std::move(operand));
   }
-}
-
-Regs Operands::next(int number) {
-  Regs arguments(number);
-  for (Reg& argument : arguments) argument = next();
-  return arguments;
 }
 
 Reg Operands::position(int access, const Regs& coordinates) const {
@@ -189,30 +178,6 @@ int lanes_for(const Nest& nest, const Target& target) {
   int widest = 1;
   for (const Term& term : nest.terms) widest = std::max(widest, size_of(term.dtype));
   return target.vector_bytes / std::min(widest, 4);
-}
-
-Launch plan_kernel(const Step& step, const Words& replay, const Machine& machine) {
-  // Each generator's keys start with a number of its own.
-  const auto tagged = [](int64_t generator, Launch launch) {
-    launch.key.insert(launch.key.begin(), generator);
-    return launch;
-  };
-  if (const auto* routine = std::get_if<Routine>(&step)) {
-    return routine->op == Op::WinogradGradient
-               ? tagged(6, plan_winograd_gradient(*routine, replay, machine))
-               : tagged(4, plan_attention(*routine, replay, machine));
-  }
-  const Nest& nest = std::get<Nest>(step);
-  if (nest.contraction) {
-    if (nest.contraction->op == Op::Winograd)
-      return tagged(0, plan_winograd(nest, replay, machine));
-    std::optional<Launch> depthwise = plan_depthwise(nest, replay, machine);
-    return depthwise ? tagged(5, std::move(*depthwise))
-                     : tagged(1, plan_contraction(nest, replay, machine));
-  }
-  std::optional<Launch> transposing = plan_transposing(nest, replay, machine);
-  return transposing ? tagged(2, std::move(*transposing))
-                     : tagged(3, plan_fused_loops(nest, replay, machine));
 }
 
 }  // namespace wick::kernels

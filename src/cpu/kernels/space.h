@@ -1,4 +1,4 @@
-// A nest at actual extents, and the convention by which its numbers reach a kernel.
+// A nest at actual extents, and how its numbers reach a kernel.
 //
 // A kernel's code depends only on its formula and on a Form. Extents, strides and offsets are
 // arguments, so layers share kernels and a new input shape seldom needs a new one.
@@ -6,7 +6,7 @@
 
 #include <functional>
 
-#include "cpu/model/target.h"
+#include "cpu/model/machine.h"
 #include "cpu/schedule/schedule.h"
 #include "loops/builder.h"
 
@@ -34,36 +34,50 @@ enum class Stride : uint8_t { Zero, One, Near, Far, Back };
 
 /// What a kernel's code may assume about its accesses.
 struct Form {
-  Form(const Nest& nest, const AxisList& axes);
-
   int rank;
   Terms terms;
   std::vector<std::vector<Stride>> strides;  // By access, then by axis.
-  std::vector<int> indices;                  // By access: how many.
 
   std::vector<int> stores() const;
-  Words key() const;
 };
 
-/// The arguments that `Operands` reads. A generator's own follow them.
-Words bind_operands(const Nest& nest, const AxisList& axes, const Words& replay);
+Form form_of(const Nest& nest, const AxisList& axes);
 
-/// The kernel's side of `bind_operands`.
+template <typename Number>
+struct AccessArguments {
+  Number buffer;
+  Number offset;
+  std::vector<Number> strides;
+  std::vector<Number> index_strides;
+  std::vector<Number> index_bounds;
+};
+
+template <typename Number>
+struct NestArguments {
+  std::vector<Number> extents;
+  std::vector<AccessArguments<Number>> accesses;
+};
+
+NestArguments<int64_t> arguments_of(const Nest& nest, const AxisList& axes, const Words& replay);
+
+/// An operand of a routine, which has a shape of its own.
+template <typename Number>
+struct ViewArguments {
+  Number buffer;
+  Number offset;
+  std::vector<Number> shape;
+  std::vector<Number> strides;
+};
+
+ViewArguments<int64_t> arguments_of(const Access& operand, const Words& replay);
+loops::Reg start_of(const ViewArguments<loops::Reg>& view, DType dtype);
+
+/// A nest's arguments, with the strides that its form fixes as constants.
 class Operands {
  public:
-  struct Operand {
-    loops::Reg buffer;
-    loops::Reg offset;
-    loops::Regs strides;
-    loops::Regs index_strides;
-    loops::Regs index_bounds;
-  };
+  using Operand = AccessArguments<loops::Reg>;
 
-  Operands(loops::Builder& builder, const Form& form);
-
-  /// Reads the generator's next own argument.
-  loops::Reg next() { return builder_.argument(position_++); }
-  loops::Regs next(int number);
+  Operands(loops::Builder& builder, const Form& form, const NestArguments<loops::Reg>& arguments);
 
   const loops::Regs& extents() const { return extents_; }
   const Operand& operator[](int access) const { return operands_[access]; }
@@ -73,7 +87,6 @@ class Operands {
 
  private:
   loops::Builder& builder_;
-  int position_ = 0;
   loops::Regs extents_;
   std::vector<Operand> operands_;
 };
@@ -84,40 +97,6 @@ void for_each_index(loops::Builder& builder, loops::Reg begin, loops::Reg end,
                     const loops::Regs& extents,
                     const std::function<void(loops::Reg position, const loops::Regs& index)>& body);
 
-struct Machine {
-  Target target;
-  int threads = 1;
-};
-
-// The cost models count in about a cycle of one core. Below this many, waking the team takes longer
-// than it saves.
-inline constexpr double kParallelCycles = 6000;
-// With this many for each thread, taking over another's tasks saves more than it costs.
-inline constexpr double kLongCycles = 60000;
-// What lets threads of different speeds end together.
-inline constexpr int64_t kTasksPerThread = 24;
-
-/// A kernel that is yet to be looked up or generated, and how to call it.
-struct Launch {
-  Words key;
-  std::function<loops::Kernel()> generate;
-  Words arguments;
-  int64_t tasks = 1;
-  /// An estimate, for all tasks on one thread.
-  double cycles = 0;
-  int64_t workspace_bytes = 0;
-  /// The arithmetic of a contraction, as if it were done directly.
-  double operations = 0;
-
-  bool is_parallel(const Machine& machine) const {
-    return cycles >= kParallelCycles && tasks > 1 && machine.threads > 1;
-  }
-  bool is_long(const Machine& machine) const {
-    return is_parallel(machine) && tasks > machine.threads &&
-           cycles >= kLongCycles * machine.threads;
-  }
-};
-
 /// For one vector.
 double formula_cost(const Terms& terms);
 /// Whether repeating the formula's code costs little compile time.
@@ -127,19 +106,5 @@ int interleaved_vectors(const Terms& terms);
 /// Enough lanes to fill a register with 32-bit values, or with the nest's widest if all are
 /// narrower.
 int lanes_for(const Nest& nest, const Target& target);
-
-Launch plan_contraction(const Nest& nest, const Words& replay, const Machine& machine);
-Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machine);
-/// Gives nothing unless the nest is a depthwise convolution whose windows overlap along its rows.
-std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay, const Machine& machine);
-Launch plan_attention(const Routine& attention, const Words& replay, const Machine& machine);
-Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const Machine& machine);
-/// Gives nothing unless the nest is elementwise, and reads across the order that it writes in.
-std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
-                                       const Machine& machine);
-Launch plan_fused_loops(const Nest& nest, const Words& replay, const Machine& machine);
-
-/// Chooses among the generators above.
-Launch plan_kernel(const Step& step, const Words& replay, const Machine& machine);
 
 }  // namespace wick::kernels

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cpu/kernels/evaluator.h"
+#include "cpu/kernels/generators.h"
 
 namespace wick::kernels {
 namespace {
@@ -21,18 +22,34 @@ constexpr int64_t kTaskLength = 256;
 // A square must hold at least this many vectors' worth of elements to beat gathering them.
 constexpr int64_t kFewestVectors = 3;
 
+template <typename Number>
+struct Arguments {
+  NestArguments<Number> nest;
+  // How many tasks there are along each of the last two axes.
+  Number row_tasks;
+  Number column_tasks;
+};
+
 /// The last axis is written along, and the `staged` loads are contiguous along the one before it.
-loops::Kernel generate(std::string name, const Form& form, const std::vector<int>& staged,
-                       int lanes) {
-  loops::Builder builder(std::move(name));
-  Operands operands(builder, form);
+struct Generator {
+  loops::Builder& builder;
+  const Arguments<Reg>& arguments;
+  const Form& form;
+  const std::vector<int>& staged;
+  int lanes;
+
+  void generate() const;
+};
+
+void Generator::generate() const {
+  const Operands operands(builder, form, arguments.nest);
   const int along = form.rank - 1;
   const Regs& extents = operands.extents();
   const int64_t stride = kTaskLength + lanes;
   Regs strips;
   for (const int id : staged)
     strips.push_back(builder.scratch(form.terms[id].dtype, kTaskRows * stride));
-  const Regs grid = joined(part(extents, 0, -2), operands.next(2));
+  const Regs grid = joined(part(extents, 0, -2), {arguments.row_tasks, arguments.column_tasks});
   for_each_index(builder, builder.begin(), builder.end(), grid, [&](Reg, const Regs& task) {
     const Regs outer = part(task, 0, -2);
     const Reg first_row = task.end()[-2] * kTaskRows;
@@ -70,7 +87,6 @@ loops::Kernel generate(std::string name, const Form& form, const std::vector<int
       sweep(stop, end, true);
     });
   });
-  return std::move(builder).finish();
 }
 
 /// The loads that are contiguous along `across`, and would be gathered along `along`.
@@ -111,16 +127,14 @@ std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
   if (staged.empty() || std::min(rows, lanes) * std::min(columns, lanes) < kFewestVectors * lanes)
     return std::nullopt;
 
-  const Words grid = {ceil_div(rows, kTaskRows), ceil_div(columns, kTaskLength)};
-  Launch launch{.arguments = joined(bind_operands(nest, axes, replay), grid),
-                .tasks = volume(part(axes, 0, -2)) * grid[0] * grid[1]};
+  const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
+                                     .row_tasks = ceil_div(rows, kTaskRows),
+                                     .column_tasks = ceil_div(columns, kTaskLength)};
+  Launch launch =
+      make_launch<Generator>(nest, arguments, form_of(nest, axes), staged, static_cast<int>(lanes));
+  launch.tasks = volume(part(axes, 0, -2)) * arguments.row_tasks * arguments.column_tasks;
   const double vector_cycles = formula_cost(nest.terms) + 4.0 * count(staged);
   launch.cycles = vector_cycles * static_cast<double>(volume(axes)) / static_cast<double>(lanes);
-  Form form(nest, axes);
-  launch.key = joined(form.key(), {lanes});
-  launch.generate = [&nest, form = std::move(form), staged, lanes] {
-    return generate(nest.name(), form, staged, static_cast<int>(lanes));
-  };
   return launch;
 }
 

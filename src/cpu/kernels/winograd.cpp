@@ -13,6 +13,7 @@
 #include <algorithm>
 
 #include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/generators.h"
 #include "cpu/kernels/partition.h"
 #include "cpu/kernels/patches.h"
 #include "cpu/kernels/register_tile.h"
@@ -44,48 +45,60 @@ struct Shaping {
   int points() const { return tiling.points(); }
   // The spare vector keeps the rows of a tile out of one cache set.
   int64_t products_per_patch() const { return int64_t{points()} * tile.width() + tile.lanes; }
-  Words key() const {
-    return joined(joined(tile.key(), epilogue.key()),
-                  {tiling.side, tiling.taps[0], tiling.taps[1], has_ragged_channels,
-                   static_cast<int64_t>(weights), may_be_direct});
-  }
+};
+
+template <typename Number>
+struct Arguments {
+  NestArguments<Number> nest;
+  TaskGrid<Number> tasks;
+  // Of the images.
+  std::vector<Number> extents;
+  std::vector<Number> strides;
+  std::vector<Number> grid;  // Of the patches.
+  // Of plain weights.
+  Number output_stride;
+  Number channel_stride;
+  Number chunk;
+  // Within the workspace.
+  Number patch_stride;
+  Number point_stride;
+  Number weight_point_stride;
+  Number inputs_at;
+  Number weights_at;
 };
 
 class Generator {
  public:
-  Generator(std::string name, const Form& form, const Shaping& shaping)
-      : builder_(std::move(name)),
+  Generator(loops::Builder& builder, const Arguments<Reg>& arguments, const Form& form,
+            const Shaping& shaping)
+      : builder_(builder),
+        arguments_(arguments),
         shaping_(shaping),
         shape_(shaping.tile),
         tiling_(shaping.tiling),
         dtype_(form.terms[0].dtype),
-        operands_(builder_, form),
+        operands_(builder, form, arguments.nest),
         tile_(builder_, shape_, dtype_),
         epilogue_(builder_, form, operands_, shaping.epilogue),
         zero_(builder_.index(0)),
-        images_{operands_.address(Contraction::kLeft, dtype_, {}), operands_.next(4),
-                operands_.next(3)},
-        grid_(operands_.next(3)),
+        images_{operands_.address(Contraction::kLeft, dtype_, {}), arguments.extents,
+                arguments.strides},
         weights_(operands_.address(Contraction::kRight, dtype_, {})),
-        weight_strides_(operands_.next(2)),
-        chunk_(operands_.next()),
-        patch_stride_(operands_.next()),
-        point_stride_(operands_.next()),
-        weight_point_stride_(operands_.next()),
         products_(builder_.workspace(dtype_)),
-        inputs_(builder_.advance(products_, operands_.next())),
-        transformed_(builder_.advance(products_, operands_.next())),
+        inputs_(builder_.advance(products_, arguments.inputs_at)),
+        transformed_(builder_.advance(products_, arguments.weights_at)),
         results_(builder_.scratch(dtype_, int64_t{tiling_.results()} * shape_.width())),
         is_direct_(shaping.may_be_direct
                        ? builder_.load(operands_.address(Contraction::kIsDirect, DType::Bool, {}))
                        : builder_.constant({DType::Bool, 0})) {}
 
-  loops::Kernel generate() && {
+  void generate() {
     for_each_task(
-        builder_, operands_, {}, grid_[0] * grid_[1] * grid_[2], shape_.rows,
+        builder_, arguments_.tasks, {},
+        arguments_.grid[0] * arguments_.grid[1] * arguments_.grid[2], shape_.rows,
         [&](const Task& task) {
           const auto for_block = [&](const std::function<void(Reg, const Regs&)>& body) {
-            for_each_patch(builder_, task.first_row, task.end_row, grid_, tiling_, body);
+            for_each_patch(builder_, task.first_row, task.end_row, arguments_.grid, tiling_, body);
           };
           for_block([&](Reg patch, const Regs& corner) { transform_input(patch, corner); });
           builder_.loop(task.first_panel, task.end_panel, 1, [&](Reg panel) {
@@ -101,7 +114,6 @@ class Generator {
             });
           });
         });
-    return std::move(builder_).finish();
   }
 
  private:
@@ -120,22 +132,23 @@ class Generator {
 
   void for_each_chunk(const std::function<void(const Chunk&)>& body) {
     if (!is_plain()) return body({zero_, channels(), inputs_});
-    builder_.loop(zero_, (channels() + chunk_ - 1) / chunk_, 1, [&](Reg number) {
-      const Reg first = number * chunk_;
-      body({first, minimum(channels() - first, chunk_),
-            builder_.advance(inputs_, number * point_stride_ * shaping_.points())});
-    });
+    builder_.loop(
+        zero_, (channels() + arguments_.chunk - 1) / arguments_.chunk, 1, [&](Reg number) {
+          const Reg first = number * arguments_.chunk;
+          body({first, minimum(channels() - first, arguments_.chunk),
+                builder_.advance(inputs_, number * arguments_.point_stride * shaping_.points())});
+        });
   }
 
   // What a patch repeats beyond the image only reaches results that are dropped.
   void transform_input(Reg patch, const Regs& corner) {
     for_each_chunk([&](const Chunk& chunk) {
-      const Reg target = builder_.advance(chunk.inputs, patch * patch_stride_);
+      const Reg target = builder_.advance(chunk.inputs, patch * arguments_.patch_stride);
       const auto transform = [&] {
         builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
           transform_patch(images_, corner, chunk.first + channel, tiling_, shape_.lanes,
                           shaping_.has_ragged_channels, builder_.advance(target, channel),
-                          point_stride_);
+                          arguments_.point_stride);
         });
       };
       builder_.branch(
@@ -151,8 +164,9 @@ class Generator {
       builder_.loop(zero_, chunk.length, shape_.lanes, [&](Reg channel) {
         const Reg mask =
             shaping_.has_ragged_channels ? tail_mask(chunk.length - channel, shape_.lanes) : Reg();
-        builder_.store(builder_.advance(builder_.advance(target, point * point_stride_), channel),
-                       builder_.reload(builder_.advance(source, channel), shape_.lanes, mask));
+        builder_.store(
+            builder_.advance(builder_.advance(target, point * arguments_.point_stride), channel),
+            builder_.reload(builder_.advance(source, channel), shape_.lanes, mask));
       });
     });
   }
@@ -164,7 +178,7 @@ class Generator {
 
   /// The lowest address among a channel's taps for the first column.
   Reg taps_of(Reg channel) {
-    return builder_.advance(builder_.advance(weights_, channel * weight_strides_[1]),
+    return builder_.advance(builder_.advance(weights_, channel * arguments_.channel_stride),
                             shaping_.weights == Weights::Reversed ? 1 - kTaps : 0);
   }
 
@@ -175,14 +189,14 @@ class Generator {
         while (count(taps) < kTaps) {
           taps = joined(
               taps, load_transposed(builder_.advance(taps_of(chunk.first + channel), count(taps)),
-                                    weight_strides_[0], column + shift, columns(),
+                                    arguments_.output_stride, column + shift, columns(),
                                     builder_.index(kTaps - count(taps)), shape_.lanes));
         }
         taps.resize(kTaps);
         if (shaping_.weights == Weights::Reversed) std::reverse(taps.begin(), taps.end());
         const Reg target = builder_.advance(transformed_, channel * shape_.width() + shift);
         const auto put = [&](int y, int x, Reg point) {
-          store_point(target, weight_point_stride_, tiling_.points(1), y, x, point);
+          store_point(target, arguments_.weight_point_stride, tiling_.points(1), y, x, point);
         };
         const auto copy = [&] {
           for (int tap = 0; tap < kTaps; ++tap) put(tap / 3, tap % 3, taps[tap]);
@@ -204,13 +218,14 @@ class Generator {
     const Reg is_last = chunk.first + chunk.length >= channels();
     const Reg first = where(is_last, 0, chunk.first + chunk.length);
     const Reg next_column = where(is_last, column + shape_.width(), column);
-    const Reg share = (chunk_ + (shaping_.points() - 1)) / shaping_.points();
-    const Reg end = minimum(first + minimum((point + 1) * share, chunk_), channels());
+    const Reg share = (arguments_.chunk + (shaping_.points() - 1)) / shaping_.points();
+    const Reg end = minimum(first + minimum((point + 1) * share, arguments_.chunk), channels());
     builder_.loop(first + point * share, end, 1, [&](Reg channel) {
-      builder_.loop(
-          next_column, minimum(next_column + shape_.width(), columns()), 1, [&](Reg output) {
-            builder_.prefetch(builder_.advance(taps_of(channel), output * weight_strides_[0]), 2);
-          });
+      builder_.loop(next_column, minimum(next_column + shape_.width(), columns()), 1,
+                    [&](Reg output) {
+                      builder_.prefetch(
+                          builder_.advance(taps_of(channel), output * arguments_.output_stride), 2);
+                    });
     });
   }
 
@@ -228,23 +243,24 @@ class Generator {
       const Reg tap = point_of(term / results, tiling_.taps[1]);
       const Reg result = point_of(term % results, tiling_.results(1));
       const Reg point = where(is_direct_, result, term);
-      const Reg packed =
-          builder_.advance(first_point, where(is_direct_, tap, term) * weight_point_stride_);
-      const Reg inputs =
-          builder_.advance(chunk.inputs, where(is_direct_, result + tap, term) * point_stride_);
+      const Reg packed = builder_.advance(
+          first_point, where(is_direct_, tap, term) * arguments_.weight_point_stride);
+      const Reg inputs = builder_.advance(
+          chunk.inputs, where(is_direct_, result + tap, term) * arguments_.point_stride);
       const Reg adds = (is_direct_ & (tap > 0)) | (chunk.first > 0);
       if (is_plain()) prefetch_weights(column, chunk, term);
       builder_.loop(zero_, tiles, 1, [&](Reg tile) {
         Regs left;
         for (int row = 0; row < shape_.rows; ++row) {
           left.push_back(builder_.advance(
-              inputs, minimum(tile * shape_.rows + row, patches - 1) * patch_stride_));
+              inputs, minimum(tile * shape_.rows + row, patches - 1) * arguments_.patch_stride));
         }
         const Reg sums = builder_.advance(products_of(tile * shape_.rows), point * shape_.width());
         const RegisterTile::State state = tile_.start(
-            packed, is_plain() ? Lookahead{}
-                               : tile_.share_of(builder_.advance(packed, weight_point_stride_),
-                                                chunk.length, tile, tiles));
+            packed, is_plain()
+                        ? Lookahead{}
+                        : tile_.share_of(builder_.advance(packed, arguments_.weight_point_stride),
+                                         chunk.length, tile, tiles));
         tile_.save(tile_.multiply(state, left, chunk.length, builder_.index(1)), sums, row_stride,
                    adds);
       });
@@ -301,7 +317,8 @@ class Generator {
     });
   }
 
-  loops::Builder builder_;
+  loops::Builder& builder_;
+  const Arguments<Reg>& arguments_;
   const Shaping& shaping_;
   const TileShape& shape_;
   const WinogradTiling& tiling_;
@@ -311,13 +328,7 @@ class Generator {
   Epilogue epilogue_;
   Reg zero_;
   Images images_;
-  Regs grid_;  // Of the patches.
   Reg weights_;
-  Regs weight_strides_;  // Of plain ones: along the outputs and the channels.
-  Reg chunk_;
-  Reg patch_stride_;
-  Reg point_stride_;
-  Reg weight_point_stride_;
   Reg products_;     // [patch, point, column]
   Reg inputs_;       // [chunk, point, patch, channel]
   Reg transformed_;  // [point, channel, column]
@@ -327,14 +338,14 @@ class Generator {
 
 }  // namespace
 
-Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machine) {
-  const Contraction& contraction = nest.contraction.value();
+std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const Machine& machine) {
+  if (!nest.contraction || nest.contraction->op != Op::Winograd) return std::nullopt;
+  const Contraction& contraction = *nest.contraction;
   const Target& target = machine.target;
   const auto [batch, rows, columns] = product_axes(nest, replay);
   const DType dtype = nest.terms[0].dtype;
   const int64_t element = size_of(dtype);
-  const Words input =
-      values_in(joined(contraction.depth, part(contraction.left_strides, 0, 3)), replay);
+  const Words input = values_in(contraction.depth, replay);
   const int64_t channels = input[3];
   const WinogradTiling& tiling = contraction.tiling;
   Words grid = {input[0]};
@@ -388,22 +399,25 @@ Launch plan_winograd(const Nest& nest, const Words& replay, const Machine& machi
       spread_stride(block_tiles * tile.rows * shaping.products_per_patch(), dtype);
   const int64_t weights_at = inputs_at + chunks * points * point_stride;
   const AxisList axes = joined(rows, {columns});
-  Launch launch{
-      .arguments = joined(joined(bind_operands(nest, axes, replay), input), grid),
-      .tasks = split.tasks,
-      .cycles = split.cycles,
-      .workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element};
-  launch.arguments.insert(launch.arguments.end(),
-                          {weight_strides[0], weight_strides[1], chunk, patch_stride, point_stride,
-                           weight_point_stride, inputs_at, weights_at});
-  launch.arguments = joined(launch.arguments, split.arguments);
+  const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
+                                     .tasks = split.grid,
+                                     .extents = input,
+                                     .strides = values_in(contraction.left_strides, replay),
+                                     .grid = grid,
+                                     .output_stride = weight_strides[0],
+                                     .channel_stride = weight_strides[1],
+                                     .chunk = chunk,
+                                     .patch_stride = patch_stride,
+                                     .point_stride = point_stride,
+                                     .weight_point_stride = weight_point_stride,
+                                     .inputs_at = inputs_at,
+                                     .weights_at = weights_at};
+  Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
+  launch.tasks = split.tasks;
+  launch.cycles = split.cycles;
+  launch.workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element;
   launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * static_cast<double>(volume(axes)) *
                       static_cast<double>(channels);
-  Form form(nest, axes);
-  launch.key = joined(form.key(), shaping.key());
-  launch.generate = [&nest, form = std::move(form), shaping] {
-    return Generator(nest.name(), form, shaping).generate();
-  };
   return launch;
 }
 

@@ -7,6 +7,7 @@
 
 #include <numeric>
 
+#include "cpu/kernels/generators.h"
 #include "cpu/kernels/patches.h"
 #include "cpu/kernels/register_tile.h"
 #include "cpu/model/tiles.h"
@@ -34,31 +35,46 @@ struct Shaping {
   int64_t products_per_channel() const { return int64_t{points()} * tile.width() + tile.lanes; }
 };
 
+template <typename Number>
+struct Arguments {
+  ViewArguments<Number> input;
+  ViewArguments<Number> gradient;
+  Number result;             // A buffer.
+  std::vector<Number> grid;  // Of the patches.
+  Number parts;
+  Number groups;
+  Number panels;
+  Number stages;
+  // Within the workspace. The strides lead from one point to the next.
+  Number input_stride;
+  Number gradient_stride;
+  Number inputs_at;
+  Number gradients_at;
+};
+
 class Generator {
  public:
-  explicit Generator(const Shaping& shaping)
-      : builder_("winograd_gradient"),
+  Generator(loops::Builder& builder, const Arguments<Reg>& arguments, const Shaping& shaping)
+      : builder_(builder),
+        arguments_(arguments),
         shaping_(shaping),
         shape_(shaping.tile),
         tiling_(shaping.tiling),
         tile_(builder_, shape_, DType::F32),
         zero_(builder_.index(0)),
-        input_(next_images()),
-        gradient_(next_images()),
-        result_(builder_.buffer(next(), DType::F32)),
-        grid_{next(), next(), next()},
-        input_stride_(next()),
-        gradient_stride_(next()),
+        input_(images_of(arguments.input)),
+        gradient_(images_of(arguments.gradient)),
+        result_(builder_.buffer(arguments.result, DType::F32)),
         products_(builder_.workspace(DType::F32)),
-        inputs_(builder_.advance(products_, next())),
-        gradients_(builder_.advance(products_, next())) {}
+        inputs_(builder_.advance(products_, arguments.inputs_at)),
+        gradients_(builder_.advance(products_, arguments.gradients_at)) {}
 
-  loops::Kernel generate() && {
-    const Reg parts = next();
-    const Reg groups = next();
-    const Reg panels = next();
-    const Reg stages = next();
-    const Reg patches = grid_[0] * grid_[1] * grid_[2];
+  void generate() {
+    const Reg parts = arguments_.parts;
+    const Reg groups = arguments_.groups;
+    const Reg panels = arguments_.panels;
+    const Reg stages = arguments_.stages;
+    const Reg patches = arguments_.grid[0] * arguments_.grid[1] * arguments_.grid[2];
     for_each_index(
         builder_, builder_.begin(), builder_.end(), {parts, groups}, [&](Reg, const Regs& task) {
           const Reg first_panel = task[1] * panels / groups;
@@ -68,10 +84,11 @@ class Generator {
             const Reg first = number * patches / (parts * stages);
             const Reg end = (number + 1) * patches / (parts * stages);
             const auto gradients_of = [&](Reg panel) {
-              return builder_.advance(gradients_,
-                                      (panel - first_panel) * gradient_stride_ * shaping_.points());
+              return builder_.advance(
+                  gradients_,
+                  (panel - first_panel) * arguments_.gradient_stride * shaping_.points());
             };
-            for_each_patch(builder_, first, end, grid_, tiling_,
+            for_each_patch(builder_, first, end, arguments_.grid, tiling_,
                            [&](Reg patch, const Regs& corner) {
                              builder_.loop(first_panel, end_panel, 1, [&](Reg panel) {
                                transform_gradient(
@@ -90,16 +107,11 @@ class Generator {
             });
           });
         });
-    return std::move(builder_).finish();
   }
 
  private:
-  Reg next() { return builder_.argument(arguments_++); }
-  Images next_images() {
-    const Reg buffer = builder_.buffer(next(), DType::F32);
-    return {builder_.advance(buffer, next()),
-            {next(), next(), next(), next()},
-            {next(), next(), next()}};
+  static Images images_of(const ViewArguments<Reg>& view) {
+    return {start_of(view, DType::F32), view.shape, view.strides};
   }
   Reg channels() const { return input_.extents[3]; }
 
@@ -122,21 +134,22 @@ class Generator {
             return winograd::to_points(line, Line::Results, tiling_.points(axis));
           },
           [&](int y, int x, Reg point) {
-            store_point(builder_.advance(target, shift), gradient_stride_, tiling_.points(1), y, x,
-                        point);
+            store_point(builder_.advance(target, shift), arguments_.gradient_stride,
+                        tiling_.points(1), y, x, point);
           });
     });
   }
 
   void transform_inputs(Reg first, Reg end, Reg channel, Reg length) {
-    for_each_patch(builder_, first, end, grid_, tiling_, [&](Reg patch, const Regs& corner) {
-      const Reg target = builder_.advance(inputs_, patch * shaping_.block());
-      builder_.loop(zero_, length, shape_.lanes, [&](Reg shift) {
-        transform_patch(input_, corner, channel + shift, tiling_, shape_.lanes,
-                        shaping_.has_ragged_channels, builder_.advance(target, shift),
-                        input_stride_);
-      });
-    });
+    for_each_patch(builder_, first, end, arguments_.grid, tiling_,
+                   [&](Reg patch, const Regs& corner) {
+                     const Reg target = builder_.advance(inputs_, patch * shaping_.block());
+                     builder_.loop(zero_, length, shape_.lanes, [&](Reg shift) {
+                       transform_patch(input_, corner, channel + shift, tiling_, shape_.lanes,
+                                       shaping_.has_ragged_channels,
+                                       builder_.advance(target, shift), arguments_.input_stride);
+                     });
+                   });
   }
 
   // The rows that fill the last tile hold leftovers, and their products are not used.
@@ -144,14 +157,15 @@ class Generator {
     const Reg tiles = (length + (shape_.rows - 1)) / shape_.rows;
     const Reg row_stride = builder_.index(shaping_.products_per_channel());
     builder_.loop(zero_, builder_.index(shaping_.points()), 1, [&](Reg point) {
-      const Reg packed = builder_.advance(gradients, point * gradient_stride_);
+      const Reg packed = builder_.advance(gradients, point * arguments_.gradient_stride);
       builder_.loop(zero_, tiles, 1, [&](Reg tile) {
-        const Reg first = builder_.advance(inputs_, point * input_stride_ + tile * shape_.rows);
+        const Reg first =
+            builder_.advance(inputs_, point * arguments_.input_stride + tile * shape_.rows);
         Regs left;
         for (int row = 0; row < shape_.rows; ++row) left.push_back(builder_.advance(first, row));
-        const RegisterTile::State state = tile_.start(
-            packed,
-            tile_.share_of(builder_.advance(packed, gradient_stride_), patches, tile, tiles));
+        const RegisterTile::State state =
+            tile_.start(packed, tile_.share_of(builder_.advance(packed, arguments_.gradient_stride),
+                                               patches, tile, tiles));
         tile_.save(
             tile_.multiply(state, left, patches, builder_.index(shaping_.block())),
             builder_.advance(products_, tile * shape_.rows * row_stride + point * shape_.width()),
@@ -184,20 +198,16 @@ class Generator {
     });
   }
 
-  loops::Builder builder_;
+  loops::Builder& builder_;
+  const Arguments<Reg>& arguments_;
   const Shaping& shaping_;
   const TileShape& shape_;
   const WinogradTiling& tiling_;
   RegisterTile tile_;
-  int arguments_ = 0;
   Reg zero_;
   Images input_;
   Images gradient_;
   Reg result_;
-  Regs grid_;  // Of the patches.
-  // From one point to the next.
-  Reg input_stride_;
-  Reg gradient_stride_;
   Reg products_;   // [channel, point, column]
   Reg inputs_;     // [point, patch, channel]
   Reg gradients_;  // [panel, point, patch, column]
@@ -205,14 +215,9 @@ class Generator {
 
 }  // namespace
 
-Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const Machine& machine) {
-  Launch launch;
-  for (const Access& operand : routine.operands) {
-    const View& view = operand.view;
-    launch.arguments.insert(launch.arguments.end(), {operand.buffer, view.offset.in(replay)});
-    launch.arguments =
-        joined(launch.arguments, values_in(joined(view.shape, part(view.strides, 0, 3)), replay));
-  }
+std::optional<Launch> plan_winograd_gradient(const Routine& routine, const Words& replay,
+                                             const Machine& machine) {
+  if (routine.op != Op::WinogradGradient) return std::nullopt;
   const Words gradient = values_in(routine.operands[1].view.shape, replay);
   const Words result = values_in(routine.shape, replay);
   const int64_t parts = result[0];
@@ -241,9 +246,19 @@ Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const
       spread_stride(shaping.block() * shaping.products_per_channel(), DType::F32);
   const int64_t gradients_at = inputs_at + shaping.points() * input_stride;
 
-  launch.arguments.insert(launch.arguments.end(),
-                          {routine.result, grid[0], grid[1], grid[2], input_stride, gradient_stride,
-                           inputs_at, gradients_at, parts, groups, panels, stages});
+  const Arguments<int64_t> arguments{.input = arguments_of(routine.operands[0], replay),
+                                     .gradient = arguments_of(routine.operands[1], replay),
+                                     .result = routine.result,
+                                     .grid = grid,
+                                     .parts = parts,
+                                     .groups = groups,
+                                     .panels = panels,
+                                     .stages = stages,
+                                     .input_stride = input_stride,
+                                     .gradient_stride = gradient_stride,
+                                     .inputs_at = inputs_at,
+                                     .gradients_at = gradients_at};
+  Launch launch = make_launch<Generator>(routine, arguments, shaping);
   launch.tasks = parts * groups;
   launch.workspace_bytes =
       size_of(DType::F32) *
@@ -251,8 +266,6 @@ Launch plan_winograd_gradient(const Routine& routine, const Words& replay, const
   launch.operations = 18 * static_cast<double>(gradient[0] * gradient[1] * gradient[2]) *
                       static_cast<double>(gradient[3] * channels);
   launch.cycles = launch.operations / static_cast<double>(4 * tile.lanes * side);
-  launch.key = joined(tile.key(), {side, shaping.has_ragged_channels});
-  launch.generate = [shaping] { return Generator(shaping).generate(); };
   return launch;
 }
 

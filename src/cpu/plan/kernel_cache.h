@@ -4,7 +4,7 @@
 #include <memory>
 #include <vector>
 
-#include "cpu/kernels/space.h"
+#include "cpu/kernels/generators.h"
 #include "device/host.h"
 #include "jit/jit.h"
 

@@ -56,7 +56,7 @@ std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
     }
     const auto* call = std::get_if<LibraryCall>(&step);
     out << (call != nullptr                      ? text("library ", call->instruction)
-            : is_kernel(step)                    ? text(traits_of(std::get<Routine>(step).op).name)
+            : is_kernel(step)                    ? std::get<Routine>(step).name()
             : std::holds_alternative<Save>(step) ? "save"
                                                  : "check");
     for (const Use& use : uses_of(step))

@@ -59,6 +59,8 @@ struct Routine {
   std::vector<Access> operands;
   int result = 0;
   std::string_view origin;
+
+  std::string name() const { return std::string(traits_of(op).name); }
 };
 
 using Step = std::variant<Nest, Routine, LibraryCall, Check, Save>;

@@ -1,0 +1,80 @@
+// How a generator describes a kernel and a call of it.
+//
+// It declares its arguments once, as a struct over the type of a number. The planner fills that
+// with integers, and the generator gets the same struct with registers. All else that the generator
+// is given becomes the key, so two calls share machine code only if it would come out the same.
+#pragma once
+
+#include <functional>
+
+#include "cpu/model/machine.h"
+#include "loops/builder.h"
+#include "support/fields.h"
+
+namespace wick::kernels {
+
+/// A kernel that is yet to be looked up or generated, and how to call it.
+struct Launch {
+  Words key;
+  std::function<loops::Kernel()> generate;
+  Words arguments;
+  int64_t tasks = 1;
+  /// An estimate, for all tasks on one thread.
+  double cycles = 0;
+  int64_t workspace_bytes = 0;
+  /// The arithmetic of a contraction, as if it were done directly.
+  double operations = 0;
+
+  bool is_parallel(const Machine& machine) const {
+    return cycles >= kParallelCycles && tasks > 1 && machine.threads > 1;
+  }
+  bool is_long(const Machine& machine) const {
+    return is_parallel(machine) && tasks > machine.threads &&
+           cycles >= kLongCycles * machine.threads;
+  }
+};
+
+/// The reverse of `flatten`, inside a kernel.
+class ArgumentReader {
+ public:
+  ArgumentReader(loops::Builder& builder, const Words& lengths)
+      : builder_(builder), length_(lengths.begin()) {}
+
+  void read(loops::Reg& number) { number = builder_.argument(position_++); }
+  template <typename Item>
+  void read(std::vector<Item>& list) {
+    list.resize(*length_++);
+    for (Item& item : list) read(item);
+  }
+  template <typename Struct>
+  void read(Struct& object) {
+    for_each_field(object, [&](auto& field) { read(field); });
+  }
+
+ private:
+  loops::Builder& builder_;
+  Words::const_iterator length_;
+  int position_ = 0;
+};
+
+/// The code is what `Generator{builder, arguments, choices...}.generate()` writes. It is named
+/// after the `step`, which must outlive the launch. The caller adds the tasks and their costs.
+template <typename Generator, template <typename> typename Arguments, typename Step,
+          typename... Choices>
+Launch make_launch(const Step& step, const Arguments<int64_t>& arguments, Choices... choices) {
+  Launch launch;
+  Words lengths;
+  flatten(arguments, launch.arguments, lengths);
+  append_list(launch.key, lengths);
+  (flatten(choices, launch.key, launch.key), ...);
+  launch.generate = [&step, lengths = std::move(lengths), ... choices = std::move(choices)] {
+    loops::Builder builder(step.name());
+    Arguments<loops::Reg> registers;
+    ArgumentReader(builder, lengths).read(registers);
+    Generator{builder, registers, choices...}.generate();
+    return std::move(builder).finish();
+  };
+  return launch;
+}
+
+}  // namespace wick::kernels
