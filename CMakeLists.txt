@@ -4,6 +4,7 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version ${version})
 project(wick VERSION ${version} LANGUAGES CXX)
 
 option(WICK_BUILD_TESTS "Build the tests of the core" OFF)
+option(WICK_BUILD_COMPILER "Build the compiler; the runtime alone needs no LLVM and no PyTorch" ON)
 option(WICK_BUILD_DEVICE "Build the PyTorch device; the core alone needs no PyTorch" ON)
 option(WICK_STATIC_LLVM "Put LLVM inside the library, which then takes longer to link" OFF)
 
@@ -17,14 +18,28 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
+file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
+add_library(wick_runtime STATIC ${runtime_sources})
+target_include_directories(wick_runtime PUBLIC src)
+
+if(WICK_BUILD_TESTS)
+  find_package(GTest REQUIRED)
+  # It links every object of the runtime, and so shows that they need nothing else of wick's.
+  add_executable(wick_runtime_tests tests/runtime/run_test.cpp)
+  target_link_libraries(wick_runtime_tests PRIVATE -Wl,--whole-archive wick_runtime
+                        -Wl,--no-whole-archive GTest::gmock GTest::gtest_main)
+endif()
+if(NOT WICK_BUILD_COMPILER)
+  return()
+endif()
+
 include(cmake/llvm.cmake)
 include(cmake/page.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "^src/(lower/aten|opt/command|torch)/")
+list(FILTER core_sources EXCLUDE REGEX "^src/(lower/aten|opt/command|runtime|torch)/")
 add_library(wick_core STATIC ${core_sources})
-target_include_directories(wick_core PUBLIC src)
-target_link_libraries(wick_core PRIVATE wick_llvm)
+target_link_libraries(wick_core PUBLIC wick_runtime PRIVATE wick_llvm)
 # The disk cache tells builds apart by this hash.
 target_link_options(wick_core INTERFACE LINKER:--build-id=sha1)
 
@@ -37,11 +52,17 @@ if(WICK_BUILD_DEVICE)
 endif()
 
 if(WICK_BUILD_TESTS)
-  find_package(GTest REQUIRED)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/core/*.cpp)
   add_executable(wick_core_tests ${test_sources})
   target_compile_options(wick_core_tests PRIVATE -O1)
   target_link_libraries(wick_core_tests PRIVATE wick_core GTest::gmock GTest::gtest_main)
+
+  # The runtime is compiled again for it. No sanitizer can join this one, so it is not in `all`.
+  add_executable(wick_thread_tests EXCLUDE_FROM_ALL tests/runtime/threads_test.cpp
+                 ${runtime_sources})
+  target_compile_options(wick_thread_tests PRIVATE -fsanitize=thread -O1 -g1)
+  target_link_options(wick_thread_tests PRIVATE -fsanitize=thread)
+  target_link_libraries(wick_thread_tests PRIVATE wick_core GTest::gtest_main)
 
   # The Makefile builds these in other ways. They are here so that clang-tidy knows their flags.
   add_library(wick_fuzzer OBJECT EXCLUDE_FROM_ALL tests/libfuzzer/opt_fuzzer.cpp)

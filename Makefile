@@ -60,7 +60,7 @@ help:
 	@echo 'make test-install  install a wheel, and from git, into fresh environments'
 	@echo 'make test-bare  follow the README in a bare Debian, DEBIAN_SUITE=stable; needs root'
 	@echo 'make test-cpp build and run the C++ example against the installed package'
-	@echo 'make sanitize run the C++ tests under ASan and UBSan'
+	@echo 'make sanitize run the C++ tests under ASan and UBSan, and the runtime under TSan'
 	@echo 'make sanitize-device  run the Python tests, or ASAN_TESTS, with the device under ASan'
 	@echo 'make sweep-operators  call every operator of the dispatcher, looking for crashes'
 	@echo 'make sweep    compare timm families and pretrained models with eager'
@@ -75,6 +75,7 @@ help:
 setup: build/installed.stamp
 
 test: setup
+	build/wick_runtime_tests --gtest_brief=1
 	$(IN_SHARDS) build/wick_core_tests --gtest_brief=1
 	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) $(ARGS)
 	@set -e; for isa in $(LESSER_ISAS); do \
@@ -83,10 +84,13 @@ test: setup
 		$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(KERNEL_TESTS); \
 	done
 
-sanitize: | build-tools
+sanitize: setup
+	cmake --build build --target wick_thread_tests
+	build/wick_thread_tests --gtest_brief=1
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \
 		-DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build build-sanitize -j $(JOBS)
+	build-sanitize/wick_runtime_tests --gtest_brief=1
 	$(IN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
 sanitize-device: build-asan/installed.stamp
@@ -123,7 +127,7 @@ fuzz-ir: setup build-fuzz/fuzzer
 	build-fuzz/fuzzer build-fuzz/corpus tests/libfuzzer/seeds -artifact_prefix=build-fuzz/ \
 		-max_total_time=$(FUZZ_SECONDS) -timeout=10 $(ARGS)
 
-build-fuzz/fuzzer: $(FUZZ_OBJECTS) build/libwick_core.a
+build-fuzz/fuzzer: $(FUZZ_OBJECTS) build/libwick_core.a build/libwick_runtime.a
 	$(FUZZ_CXX) $^ -o $@
 
 build-fuzz/%.o: %.cpp | libfuzzer-tools

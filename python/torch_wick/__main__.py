@@ -39,7 +39,7 @@ def _cache() -> str:
 
 
 def _facts() -> dict[str, str]:
-    llvm, isa, vector_bytes, registers, l2_bytes = native.describe_machine()
+    llvm, (isa, vector_bytes, registers, dots), caches = native.describe_machine()
     return {
         "wick": _own_version(),
         "PyTorch": torch.__version__,
@@ -47,7 +47,8 @@ def _facts() -> dict[str, str]:
         "LLVM": llvm,
         "processor": _processor(),
         "instructions": f"{isa}: {registers} registers of {8 * vector_bytes} bits",
-        "L2 cache": f"{l2_bytes >> 10} KiB",
+        "dot products": ", ".join(dots) or "none",
+        **{f"L{level} cache": f"{size >> 10} KiB" for level, size in enumerate(caches, 1)},
         "threads": str(torch.get_num_threads()),
         "disk cache": _cache(),
     }

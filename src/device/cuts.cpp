@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include "device/storage.h"
 
 namespace wick {
 namespace {

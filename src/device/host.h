@@ -1,25 +1,20 @@
-// What the core needs from the framework that embeds it.
+// What the device needs from the framework that embeds it: its threads, and its own kernels.
 #pragma once
 
 #include <functional>
 #include <vector>
 
 #include "runtime/memory.h"
+#include "runtime/team.h"
 #include "trace/trace.h"
 
 namespace wick {
 
-class Host {
+class Host : public Team {
  public:
-  virtual ~Host() = default;
-
   /// The framework's settings that bear on its kernels, as one word.
   virtual int64_t settings() const { return 0; }
   virtual void apply_settings(int64_t /*word*/) {}
-
-  virtual int threads() const = 0;
-  /// Calls `work` on every thread of the framework's pool at once. It must not throw.
-  virtual void run_team(const std::function<void(int thread, int threads)>& work) = 0;
 
   /// Runs the instruction on the framework's own kernel, outside the team. Returns the memory of
   /// each result, laid out as the instruction says.

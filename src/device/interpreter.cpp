@@ -18,12 +18,11 @@ void for_each_tensor(const std::vector<Argument>& arguments, const Visit& visit)
 
 class Interpreter {
  public:
-  Interpreter(const Trace& trace, Host& host) : trace_(trace), host_(host) {}
+  Interpreter(const DeviceTrace& trace, Host& host) : trace_(trace), host_(host) {}
 
   // Decoding twice is quicker than keeping thousands of instructions, which leave the cache.
   std::exception_ptr run() {
-    for (const Slot& slot : trace_.slots())
-      last_use_.push_back(slot.storage->is_held() ? kNever : -1);
+    for (const auto& each : trace_.storages()) last_use_.push_back(each->is_held() ? kNever : -1);
     for (const int position : find_live()) {
       const Instruction instruction = trace_.decode(position);
       execute(instruction, position);
@@ -37,7 +36,7 @@ class Interpreter {
  private:
   static constexpr int kNever = std::numeric_limits<int>::max();
 
-  Storage& storage(int number) const { return *trace_.slots()[number].storage; }
+  Storage& storage(int number) const { return trace_.storage(number); }
 
   /// The positions of the instructions that must run, in order.
   std::vector<int> find_live() {
@@ -84,8 +83,8 @@ class Interpreter {
   void abandon(const Instruction& instruction, int position, const std::exception_ptr& error) {
     if (!first_error_) {
       first_error_ = error;
-      for (const Slot& slot : trace_.slots())
-        is_frozen_.push_back(slot.storage->has_memory() && slot.made_after <= position);
+      for (int slot = 0; slot < count(trace_.slots()); ++slot)
+        is_frozen_.push_back(storage(slot).has_memory() && trace_.made_after(slot) <= position);
       is_stale_.resize(is_frozen_.size());
     }
     for (const Argument* destination : instruction.destinations()) {
@@ -95,7 +94,7 @@ class Interpreter {
     }
   }
 
-  const Trace& trace_;
+  const DeviceTrace& trace_;
   Host& host_;
   std::vector<int> last_use_;  // By slot: a position, or -1 if nothing needs it.
   std::exception_ptr first_error_;
@@ -106,7 +105,7 @@ class Interpreter {
 
 }  // namespace
 
-std::exception_ptr interpret(const Trace& trace, Host& host) {
+std::exception_ptr interpret(const DeviceTrace& trace, Host& host) {
   return Interpreter(trace, host).run();
 }
 

@@ -1,6 +1,7 @@
 // Runs a trace operator by operator on the host framework's kernels.
 #pragma once
 
+#include "device/device_trace.h"
 #include "device/host.h"
 
 namespace wick {
@@ -9,6 +10,6 @@ namespace wick {
 /// like eager: after a failure, writes to storages that had contents by then are dropped, and newer
 /// storages that depend on it, or on a dropped write, hold the error. Returns the first error, if
 /// any.
-std::exception_ptr interpret(const Trace& trace, Host& host);
+std::exception_ptr interpret(const DeviceTrace& trace, Host& host);
 
 }  // namespace wick

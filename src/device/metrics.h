@@ -5,6 +5,7 @@
 #include <map>
 #include <string>
 #include <string_view>
+#include "device/lock.h"
 
 namespace wick {
 
@@ -22,9 +23,8 @@ struct Metrics {
   Counts fallbacks;
 };
 
-/// Use it under the device lock.
 inline Metrics& metrics() {
-  static auto* counters = new Metrics;  // Work may run while static objects are destroyed.
+  static constinit UnderDeviceLock<Metrics> counters;
   return *counters;
 }
 

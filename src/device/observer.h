@@ -1,25 +1,23 @@
-// The one place where the runtime lets diagnostics look on.
+// The one place where the device lets diagnostics look on.
 #pragma once
 
 #include <atomic>
 #include <exception>
 #include <functional>
 #include <vector>
+#include "backend/backend.h"
+#include "device/device_trace.h"
+#include "device/lock.h"
 
 namespace wick {
 
-class Trace;
-struct KernelCall;
-
-/// It is called on the thread that runs the program, within the team, and must not throw.
-class KernelObserver {
+/// Hears of the stages of one program, and then of its first plan.
+class ProgramLog {
  public:
-  virtual ~KernelObserver() = default;
+  virtual ~ProgramLog() = default;
 
-  /// The kernel before it, if any, has ended.
-  virtual void start(const KernelCall& call) = 0;
-  /// The last kernel of a phase has ended.
-  virtual void stop() = 0;
+  virtual void write(std::string_view stage, const std::string& contents) = 0;
+  virtual void finish(const Trace& trace, const Executable& executable, const Words& replay) = 0;
 };
 
 /// The making of a plan, and perhaps of its program.
@@ -32,32 +30,34 @@ struct Compilation {
   double seconds;
 };
 
-/// Use it under the device lock.
 class Observer {
  public:
   using Run = std::function<std::exception_ptr()>;
 
   virtual ~Observer() = default;
 
+  /// Null unless something wants the stages of the program that is about to be compiled.
+  virtual std::unique_ptr<ProgramLog> log_for(const Trace&) { return nullptr; }
   virtual void note(const Compilation&) {}
   /// Null unless something times the kernels of the program that is about to run.
   virtual KernelObserver* kernel_observer() { return nullptr; }
   /// Calls `run` once, and gives its error or one of its own. Only called while `is_watched`.
-  virtual std::exception_ptr watch(const Trace&, bool /*is_bound*/, const Run& run) {
+  virtual std::exception_ptr watch(const DeviceTrace&, bool /*is_bound*/, const Run& run) {
     return run();
   }
 
   static inline std::atomic<bool> is_watched = false;
 };
 
-inline Observer*& observer() {
-  static auto* installed = new Observer;
-  return installed;
+inline std::unique_ptr<Observer>& observer() {
+  static constinit UnderDeviceLock<std::unique_ptr<Observer>> installed;
+  if (!*installed) *installed = std::make_unique<Observer>();
+  return *installed;
 }
 
 /// Wraps each execution of a trace. `is_bound` says that the trace was cut for its size.
 template <typename Run>
-std::exception_ptr observed(const Trace& trace, bool is_bound, const Run& run) {
+std::exception_ptr observed(const DeviceTrace& trace, bool is_bound, const Run& run) {
   if (Observer::is_watched.load(std::memory_order_relaxed)) [[unlikely]]
     return observer()->watch(trace, is_bound, run);
   return run();

@@ -7,6 +7,7 @@
 #include "device/observer.h"
 #include "lower/lower.h"
 #include "passes/passes.h"
+#include "support/error.h"
 #include "support/float_mode.h"
 
 namespace wick {
@@ -58,7 +59,8 @@ bool are_near(const Words& lengths, const Words& others) {
 
 }  // namespace
 
-ProgramCache::ProgramCache() : structures_(kMostStructures) {}
+ProgramCache::ProgramCache(Runner& runner)
+    : backend_(runner.backend()), team_(runner.host()), structures_(kMostStructures) {}
 
 ProgramCache::Structure& ProgramCache::structure_of(const Trace& trace) {
   Structure* known = structures_.find(trace.structure());
@@ -81,37 +83,33 @@ ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& 
     // A program serves every mode, so none of its constants may be flushed.
     const FloatModeScope scope;
     const ShapeTape::Recording recording(program.tape);
-    Dump& dump = program.dump = Dump(trace);
+    program.log = observer()->log_for(trace);
+    const StageLog log =
+        program.log ? std::bind_front(&ProgramLog::write, program.log.get()) : StageLog();
     Graph graph = lower(
         trace, program.tape.abstract(trace.extents(), structure.first_extents, witnesses), outputs);
-    dump.write("lowered", graph);
+    if (log) log("lowered", text(graph));
+    verify_portable(graph);
     StorageFacts storages;
     for (const Slot& slot : trace.slots()) {
       storages.changing.push_back(slot.is_changing);
       storages.may_be_private.push_back(slot.may_be_private);
     }
-    graph = optimize(
-        std::move(graph), host_target(),
-        [&](std::string_view pass, const Graph& result) { dump.write(pass, result); }, storages);
-    program.schedule = make_schedule(graph);
-    dump.write("schedule", program.schedule);
+    program.compiled =
+        backend_.compile(run_passes(std::move(graph), portable_passes(), log), storages, log);
   }
   ++metrics().compiles;
   if (structure.programs.size() == kMostProgramsPerStructure)
     structure.programs.erase(std::ranges::min_element(structure.programs, {}, &Program::last_used));
-  Program& placed = structure.programs.emplace_back(std::move(program));
-  placed.planner.emplace(placed.schedule);
-  return placed;
+  return structure.programs.emplace_back(std::move(program));
 }
 
-const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_specialise) {
+const Executable& ProgramCache::plan_for(const DeviceTrace& trace, bool may_specialise) {
   std::vector<bool>& outputs = outputs_;
   outputs.clear();
-  for (const Slot& slot : trace.slots())
-    outputs.push_back(slot.is_written && slot.storage->is_held());
-  const kernels::Machine machine{host_target(), host.threads()};
+  for (int slot = 0; slot < count(trace.slots()); ++slot) outputs.push_back(trace.is_output(slot));
   key_ = trace.extents();
-  key_.push_back(machine.threads);
+  key_.push_back(team_.threads());
 
   const auto serves = [&](const Program& program) { return covers(program.outputs, outputs); };
 
@@ -131,11 +129,15 @@ const Plan& ProgramCache::plan_for(const Trace& trace, Host& host, bool may_spec
     return !program.has_witnesses && are_near(program.lengths, lengths);
   };
   const CompileTimer timer;
-  const auto plan = [&](Program& program, const Words& replay) -> const Plan& {
+  const auto plan = [&](Program& program, const Words& replay) -> const Executable& {
     program.last_used = ++requests_;
-    std::shared_ptr<const Plan> made = program.planner->plan(replay, machine, host);
+    auto [made, kernels_compiled] = program.compiled->plan(replay, team_);
+    ++metrics().plans;
+    metrics().kernels_compiled += kernels_compiled;
     timer.report(trace, outputs);
-    program.dump.finish(trace, *made, replay, machine);
+    // Taken out first, so that a failure to write it is reported only once.
+    if (const std::unique_ptr<ProgramLog> log = std::move(program.log))
+      log->finish(trace, *made, replay);
     return *program.plans.insert(key_, {std::move(made), suits(program)}).plan;
   };
   for (Program& program : structure.programs) {

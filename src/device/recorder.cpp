@@ -16,19 +16,13 @@ namespace wick {
 namespace {
 
 struct Device {
-  std::recursive_mutex mutex;
-  Host* host = nullptr;
-  ProgramCache programs;
+  ProgramCache programs{device_runner()};
   CompilePolicy policy;
-  /// A recorder outlives its thread, as other threads may still read what it recorded.
-  std::list<Recorder> recorders;
 };
 
-// Never destroyed: tensors may outlive every static object.
-Device& device() {
-  static auto* instance = new Device;
-  return *instance;
-}
+constinit UnderDeviceLock<Device> device;
+/// A recorder outlives its thread, as other threads may still read what it recorded.
+constinit UnderDeviceLock<std::list<Recorder>> recorders;
 
 class SettingsScope {
  public:
@@ -50,24 +44,12 @@ thread_local Recorder* diverted = nullptr;
 
 }  // namespace
 
-DeviceLock lock_device() {
-  DeviceLock lock(device().mutex, std::try_to_lock);
-  if (!lock) {
-    const GilRelease waiting;
-    lock.lock();
-  }
-  return lock;
-}
-
-void install_host(Host& host) { device().host = &host; }
-
 Recorder& Recorder::current() {
   if (diverted != nullptr) return *diverted;
   const auto take = [] {
-    auto& recorders = device().recorders;
-    const auto idle = std::find_if(recorders.begin(), recorders.end(),
+    const auto idle = std::find_if(recorders->begin(), recorders->end(),
                                    [](const Recorder& r) { return !r.is_taken_; });
-    Recorder& recorder = idle != recorders.end() ? *idle : recorders.emplace_back();
+    Recorder& recorder = idle != recorders->end() ? *idle : recorders->emplace_back();
     recorder.run();
     recorder.error_ = nullptr;
     recorder.is_taken_ = true;
@@ -111,6 +93,7 @@ int Recorder::slot_of(const std::shared_ptr<Storage>& storage, DType dtype) {
 }
 
 void Recorder::add_work(const Work& work, bool must_compile) {
+  trace_.note_moment();
   work_.seconds += work.seconds;
   work_.product_seconds += work.product_seconds;
   must_compile_ |= must_compile;
@@ -145,18 +128,20 @@ bool Recorder::settle(Storage& storage, bool writes) {
 }
 
 void Recorder::sync() {
-  for (Recorder& recorder : device().recorders) recorder.run();
+  for (Recorder& recorder : *recorders) recorder.run();
   current().raise_error();
 }
 
 void Recorder::divert(Recorder* recorder) { diverted = recorder; }
 
-Trace Recorder::take_trace() {
-  for (const Slot& slot : trace_.slots()) {
-    std::erase_if(slot.storage->uses(),
-                  [&](const Storage::Use& use) { return use.recorder == this; });
-  }
+DeviceTrace Recorder::take_trace() {
+  leave_storages();
   return std::exchange(trace_, {});
+}
+
+void Recorder::leave_storages() {
+  for (const auto& storage : trace_.storages())
+    std::erase_if(storage->uses(), [&](const Storage::Use& use) { return use.recorder == this; });
 }
 
 void Recorder::raise_error() {
@@ -166,51 +151,52 @@ void Recorder::raise_error() {
 }
 
 std::exception_ptr Recorder::execute() {
-  Host& host = *device().host;
-  ProgramCache& programs = device().programs;
+  Runner& runner = device_runner();
+  Host& host = runner.host();
+  auto& [programs, policy] = *device;
   ++metrics().executions;
-  if (!must_compile_ && !device().policy.favours(trace_, work_, programs.requests_for(trace_)))
+  if (!must_compile_ && !policy.favours(trace_, work_, programs.requests_for(trace_)))
     return interpret(trace_, host);
-  const Plan* plan = nullptr;
+  const Executable* plan = nullptr;
   try {
-    plan = &programs.plan_for(trace_, host, !must_compile_);
+    plan = &programs.plan_for(trace_, !must_compile_);
   } catch (...) {
     // The compiler's failure is reported, but costs the user no results.
     interpret(trace_, host);
     return std::current_exception();
   }
   // A program that fails has changed nothing, and eager's kernels know the error to raise.
-  return wick::run(*plan, trace_, host) ? nullptr : interpret(trace_, host);
+  return runner.run(*plan, trace_) ? nullptr : interpret(trace_, host);
 }
 
 void Recorder::run(bool is_bound, const Storage* awaited) {
   if (this == diverted) fail("a trace that is being captured cannot run");
-  const auto is_needed = [](const Slot& slot) {
-    return slot.is_written && slot.storage->is_held();
-  };
+  const int slots = count(trace_.slots());
+  bool is_needed = trace_.may_fail();
+  for (int slot = 0; slot < slots && !is_needed; ++slot) is_needed = trace_.is_output(slot);
   const GilRelease running;
   std::exception_ptr error;
+  bool is_abandoned = false;
   try {
-    if (std::any_of(trace_.slots().begin(), trace_.slots().end(), is_needed) || trace_.may_fail()) {
+    if (is_needed) {
       trace_.expect_updates();
       // After these two kinds of cut, the other results are mostly for the next program.
       trace_.note_layouts(is_bound || awaited != nullptr, awaited);
-      const SettingsScope scope(*device().host, settings_);
+      const SettingsScope scope(device_runner().host(), settings_);
       error = observed(trace_, is_bound, [this] { return execute(); });
     }
   } catch (...) {
     error = std::current_exception();
-    for (const Slot& slot : trace_.slots()) {
-      // Even one that existed may now be half written.
-      if (slot.is_written) slot.storage->set_failure(error);
-    }
+    is_abandoned = true;
   }
   if (!error_) error_ = error;
-  for (const Slot& slot : trace_.slots()) {
-    if (slot.is_written) slot.storage->mark_changed();
-    std::erase_if(slot.storage->uses(),
-                  [&](const Storage::Use& use) { return use.recorder == this; });
+  for (int slot = 0; slot < slots; ++slot) {
+    if (!trace_.slots()[slot].is_written) continue;
+    // Even one that existed may now be half written.
+    if (is_abandoned) trace_.storage(slot).set_failure(error);
+    trace_.storage(slot).mark_changed();
   }
+  leave_storages();
   trace_.clear();
   cuts_.restart(is_bound);
   work_ = {};

@@ -1,27 +1,19 @@
 // Each thread's pending trace, and the decision when and how it runs.
 #pragma once
 
-#include <mutex>
-
 #include "device/compile_policy.h"
 #include "device/cuts.h"
-#include "device/host.h"
+#include "device/device_trace.h"
+#include "device/lock.h"
 
 namespace wick {
-
-/// Guards storages, traces, caches and metrics. A running program holds it, and has every core.
-using DeviceLock = std::unique_lock<std::recursive_mutex>;
-DeviceLock lock_device();
-
-/// Names the framework. Call it once, before anything is recorded.
-void install_host(Host& host);
 
 /// Use it under the device lock.
 class Recorder {
  public:
   static Recorder& current();
 
-  Trace& trace() { return trace_; }
+  DeviceTrace& trace() { return trace_; }
 
   // Recording an instruction: `make_room`, `admit` for each operand, `slot_of` for each operand
   // and result, the instruction itself, and `add_work`. Only the first two can run anything.
@@ -48,15 +40,17 @@ class Recorder {
   /// Makes `recorder` this thread's, until a call with null. Whatever would run its trace throws.
   static void divert(Recorder* recorder);
   /// Gives up the pending work without running it.
-  Trace take_trace();
+  DeviceTrace take_trace();
 
  private:
   /// `awaited` is the storage whose bytes the caller needs.
   void run(bool is_bound = false, const Storage* awaited = nullptr);
   std::exception_ptr execute();
   void raise_error();
+  /// Takes the trace off its storages' lists of uses.
+  void leave_storages();
 
-  Trace trace_;
+  DeviceTrace trace_;
   CutPolicy cuts_;
   int64_t settings_ = 0;
   Work work_;

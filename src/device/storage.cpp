@@ -65,7 +65,7 @@ void Storage::mark_changed() { version_ = ++last_version; }
 
 int64_t Storage::latest_version() { return last_version; }
 
-Storage::Derived& Storage::derived(const Words& recipe) {
+Storage::Derived& Storage::derived(int64_t recipe) {
   const auto found = std::find_if(derived_.begin(), derived_.end(),
                                   [&](const Derived& entry) { return entry.recipe == recipe; });
   if (found != derived_.end()) return *found;

@@ -31,7 +31,7 @@ class Storage {
 
   /// Something computed from this storage and perhaps others, such as packed weights.
   struct Derived {
-    Words recipe;
+    int64_t recipe;
     Words versions;  // Of its sources, when it was computed.
     Memory memory;
   };
@@ -69,7 +69,7 @@ class Storage {
   void set_failure(std::exception_ptr failure) { failure_ = std::move(failure); }
 
   /// The entry for a recipe, which is empty if it is new. It lasts until the next call.
-  Derived& derived(const Words& recipe);
+  Derived& derived(int64_t recipe);
   void drop_derived() { derived_.clear(); }
 
   /// Whether any tensor still refers to it.

@@ -33,7 +33,7 @@ void append(Trace& trace, const std::vector<Argument>& arguments, const std::vec
 
 }  // namespace
 
-Excerpt excerpt(const Trace& trace, Range range, const std::function<Memory(int)>& contents) {
+Excerpt excerpt(const Trace& trace, Range range, const std::function<bool(int)>& exists) {
   Excerpt part;
   std::vector<int> slots(trace.slots().size(), -1);
   for (int position = range.begin; position < range.end; ++position) {
@@ -41,9 +41,7 @@ Excerpt excerpt(const Trace& trace, Range range, const std::function<Memory(int)
     for (const Argument* tensor : tensors_around(instruction)) {
       const int origin = tensor->storage;
       if (slots[origin] >= 0) continue;
-      const int64_t bytes = trace.slots()[origin].storage->bytes();
-      slots[origin] =
-          part.trace.add_slot(std::make_shared<Storage>(bytes, contents(origin)), tensor->dtype);
+      slots[origin] = part.trace.add_slot(tensor->dtype, trace.length_of(origin), exists(origin));
       part.origins.push_back(origin);
     }
     part.trace.begin(*instruction.op, instruction.may_lower, instruction.common_type,

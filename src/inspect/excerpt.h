@@ -1,4 +1,4 @@
-// A part of a trace, over storages of its own.
+// A part of a trace, as a trace of its own.
 #pragma once
 
 #include <functional>
@@ -21,8 +21,8 @@ struct Excerpt {
   std::vector<int> origins;
 };
 
-/// `contents` gives what one of the original's slots holds at the start, if anything.
-Excerpt excerpt(const Trace& trace, Range range, const std::function<Memory(int slot)>& contents);
+/// `exists` says whether one of the original's slots has contents at the start.
+Excerpt excerpt(const Trace& trace, Range range, const std::function<bool(int slot)>& exists);
 
 /// The tensors among the instruction's arguments and results.
 std::vector<const Argument*> tensors_around(const Instruction& instruction);

@@ -115,8 +115,8 @@ class Comparison {
     if (a.strides != b.strides)
       return transition("strides " + bracketed(a.strides), bracketed(b.strides));
     if (a.offset != b.offset) return transition(text("offset ", a.offset), text(b.offset));
-    const int64_t old_bytes = old_slot.storage->bytes();
-    const int64_t new_bytes = new_slot.storage->bytes();
+    const int64_t old_bytes = earlier_.length_of(was.storage) * size_of(old_slot.dtype);
+    const int64_t new_bytes = later_.length_of(now.storage) * size_of(new_slot.dtype);
     if (old_bytes == new_bytes) return "";
     return transition(text("a storage of ", old_bytes, " bytes"), text("one of ", new_bytes));
   }
@@ -220,11 +220,8 @@ Change CompileHistory::compare(const Program& earlier, const Program& later) con
 }
 
 Change CompileHistory::add(const Trace& trace, const std::vector<bool>& outputs) {
-  // A storage with memory counts as having existed, and this memory is never read.
-  static char placeholder;
-  Excerpt whole = excerpt(trace, {0, trace.size()}, [&](int slot) {
-    return trace.slots()[slot].existed ? Memory(Memory(), &placeholder) : Memory();
-  });
+  Excerpt whole =
+      excerpt(trace, {0, trace.size()}, [&](int slot) { return trace.slots()[slot].existed; });
   Program program{++last_number_, std::move(whole.trace), trace.operators()};
   for (const int slot : whole.origins) {
     program.outputs.push_back(outputs[slot]);

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 
+#include <memory>
 #include "trace/trace.h"
 
 namespace wick {
@@ -47,7 +48,7 @@ class CompileHistory {
  private:
   struct Program {
     int number;
-    Trace outline;  // Its storages hold nothing.
+    Trace outline;
     Words operators;
     // By storage.
     std::vector<bool> outputs;

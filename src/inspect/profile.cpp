@@ -3,55 +3,12 @@
 namespace wick {
 
 void Profile::add(const KernelCall& call, Clock::duration time) {
-  const std::vector origins = origins_of(*call.step);
-  Totals& totals = kernels_[{kernel_name(origins), call.extents}];
-  totals.operators = origins;
+  Totals& totals = kernels_[{call.label->name, call.extents}];
+  totals.operators = call.label->operators;
   ++totals.calls;
   totals.seconds += std::chrono::duration<double>(time).count();
   totals.operations += call.operations;
   totals.bytes += static_cast<double>(call.bytes);
-}
-
-std::vector<std::string_view> origins_of(const Step& step) {
-  const auto* nest = std::get_if<Nest>(&step);
-  return nest != nullptr ? nest->origins : std::vector{std::get<Routine>(step).origin};
-}
-
-Words extents_to_show(const Step& step, const Words& replay) {
-  Shape shape;
-  if (const auto* nest = std::get_if<Nest>(&step)) {
-    shape = joined(nest->domain, nest->contraction ? nest->contraction->depth : Shape{});
-  } else {
-    const auto& routine = std::get<Routine>(step);
-    // The second operand adds the outputs, or the keys.
-    shape = joined(routine.operands[0].view.shape,
-                   {routine.operands[1].view.shape[routine.op == Op::WinogradGradient ? 3 : 2]});
-  }
-  Words extents;
-  for (const Extent& extent : shape) {
-    if (extent.in(replay) != 1) extents.push_back(extent.in(replay));
-  }
-  return extents;
-}
-
-int64_t traffic_of(const Step& step, const Schedule& schedule, const Words& replay) {
-  const auto* nest = std::get_if<Nest>(&step);
-  int64_t bytes = 0;
-  for (const Use& use : uses_of(step)) {
-    const Buffer& buffer = schedule.buffers[use.buffer];
-    int64_t elements = buffer.elements.in(replay);
-    if (nest != nullptr && (use.access >= 0 || !nest->contraction)) {
-      int64_t visits = 1;
-      for (int axis = 0; axis < count(nest->domain); ++axis) {
-        const bool moves =
-            use.access < 0 || nest->accesses[use.access].view.strides[axis].in(replay) != 0;
-        if (moves) visits *= nest->domain[axis].in(replay);
-      }
-      elements = std::min(elements, visits);
-    }
-    bytes += elements * size_of(buffer.dtype);
-  }
-  return bytes;
 }
 
 }  // namespace wick

@@ -4,17 +4,16 @@
 #include <chrono>
 #include <map>
 
-#include "cpu/plan/plan.h"
+#include "runtime/kernel.h"
 
 namespace wick {
 
-/// Use it under the device lock.
 class Profile {
  public:
   using Clock = std::chrono::steady_clock;
 
   struct Totals {
-    std::vector<std::string_view> operators;
+    std::vector<std::string> operators;
     int64_t calls = 0;
     double seconds = 0;
     double operations = 0;
@@ -29,12 +28,5 @@ class Profile {
  private:
   Kernels kernels_;
 };
-
-/// The operators whose work a kernel does.
-std::vector<std::string_view> origins_of(const Step& step);
-/// A kernel's domain, and then the depth of its sums.
-Words extents_to_show(const Step& step, const Words& replay);
-/// The bytes that a kernel reads and writes, if it touches each only once.
-int64_t traffic_of(const Step& step, const Schedule& schedule, const Words& replay);
 
 }  // namespace wick

@@ -45,10 +45,10 @@ std::string describe(const Block& got, const Block& want, const Distance& apart,
 
 }  // namespace
 
-Verification::Verification(const Trace& trace, Host& host, Oracle& oracle, ProgramCache& programs,
-                           std::optional<double> tolerance)
+Verification::Verification(const DeviceTrace& trace, Runner& runner, Oracle& oracle,
+                           ProgramCache& programs, std::optional<double> tolerance)
     : trace_(trace),
-      host_(host),
+      runner_(runner),
       oracle_(oracle),
       programs_(programs),
       tolerance_(tolerance),
@@ -59,16 +59,16 @@ Verification::Verification(const Trace& trace, Host& host, Oracle& oracle, Progr
   }
   for (const Slot& slot : trace.slots()) {
     const int number = count(is_held_);
-    is_held_.push_back(slot.is_written && slot.storage->is_held());
+    is_held_.push_back(trace.is_output(number));
     if (!slot.existed) continue;
-    const Block block = block_of(number, contents_of(*slot.storage));
+    const Block block = block_of(number, contents_of(trace.storage(number)));
     start_[number] = slot.is_written ? block.copy() : block;
   }
 }
 
 Block Verification::block_of(int slot, Memory memory) const {
   const auto& original = trace_.slots()[slot];
-  const int64_t length = original.storage->bytes() / size_of(original.dtype);
+  const int64_t length = trace_.length_of(slot);
   return memory ? Block{std::move(memory), original.dtype, length}
                 : Block::zeros(original.dtype, length);
 }
@@ -120,24 +120,28 @@ Snapshot Verification::by_oracle(Snapshot state, Range range, int nudge) const {
 
 Snapshot Verification::by_compiler(Snapshot state, Range range) const {
   if (range.size() == 0) return state;
-  const Excerpt part = excerpt(trace_, range, [&](int slot) {
-    const auto found = state.find(slot);
-    if (found == state.end()) return Memory();
-    return trace_.slots()[slot].is_written ? found->second.copy().memory : found->second.memory;
-  });
-  const std::vector<Slot>& slots = part.trace.slots();
-  for (int i = 0; i < count(slots); ++i) {
-    if (!is_needed(part.origins[i], range.end)) slots[i].storage->release();
+  Excerpt part = excerpt(trace_, range, [&](int slot) { return state.contains(slot); });
+  std::vector<std::shared_ptr<Storage>> storages;
+  for (const int slot : part.origins) {
+    Memory contents;
+    if (const auto found = state.find(slot); found != state.end())
+      contents =
+          trace_.slots()[slot].is_written ? found->second.copy().memory : found->second.memory;
+    storages.push_back(
+        std::make_shared<Storage>(trace_.storage(slot).bytes(), std::move(contents)));
+    if (!is_needed(slot, range.end)) storages.back()->release();
   }
+  const DeviceTrace copy(std::move(part.trace), std::move(storages));
+  const std::vector<Slot>& slots = copy.slots();
   // Where a program refuses its operands, the framework's kernels take over.
-  if (!run(programs_.plan_for(part.trace, host_, false), part.trace, host_))
+  if (!runner_.run(programs_.plan_for(copy, false), copy))
     return by_oracle(std::move(state), range);
   for (int i = 0; i < count(slots); ++i) {
     const int slot = part.origins[i];
     if (!is_needed(slot, range.end)) {
       state.erase(slot);
     } else if (slots[i].is_written) {
-      state[slot] = block_of(slot, slots[i].storage->memory());
+      state[slot] = block_of(slot, copy.storage(i).memory());
     }
   }
   return state;
@@ -161,7 +165,7 @@ double Verification::rounding_of_operands(const Snapshot& state, Range range) co
 /// A contraction may turn the outputs near a non-finite operand into NaN.
 bool Verification::may_spread_nan(const Snapshot& state, Range range) const {
   if (range.size() != 1 || !instructions_[range.begin].may_lower) return false;
-  const Excerpt part = excerpt(trace_, range, [](int) { return Memory(); });
+  const Excerpt part = excerpt(trace_, range, [](int) { return false; });
   const std::optional<Trial> trial = try_lowering(part.trace);
   return trial && trial->operations > 0 &&
          std::any_of(part.origins.begin(), part.origins.end(), [&](int slot) {
@@ -251,7 +255,7 @@ std::optional<Fault> Verification::fault_of_fusion() const {
 std::optional<Fault> Verification::find_fault() {
   Snapshot outcome;
   for (int slot = 0; slot < count(is_held_); ++slot) {
-    Storage& storage = *trace_.slots()[slot].storage;
+    Storage& storage = trace_.storage(slot);
     if (is_held_[slot] && storage.has_memory())
       outcome[slot] = block_of(slot, contents_of(storage));
   }

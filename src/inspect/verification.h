@@ -44,7 +44,7 @@ class Verification {
  public:
   /// Make it just before the trace runs. `tolerance` is relative to a storage's largest magnitude,
   /// and by default depends on its dtype.
-  Verification(const Trace& trace, Host& host, Oracle& oracle, ProgramCache& programs,
+  Verification(const DeviceTrace& trace, Runner& runner, Oracle& oracle, ProgramCache& programs,
                std::optional<double> tolerance);
 
   /// Call it once the trace has run.
@@ -69,8 +69,8 @@ class Verification {
   std::optional<Fault> fault_of_one_operator() const;
   std::optional<Fault> fault_of_fusion() const;
 
-  const Trace& trace_;
-  Host& host_;
+  const DeviceTrace& trace_;
+  Runner& runner_;
   Oracle& oracle_;
   ProgramCache& programs_;
   std::optional<double> tolerance_;

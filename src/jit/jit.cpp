@@ -10,10 +10,10 @@
 #include <atomic>
 #include <cerrno>
 #include <iomanip>
+#include <map>
 #include <mutex>
 #include <system_error>
 
-#include "cpu/model/target.h"
 #include "jit/emitter.h"
 #include "jit/listing.h"
 #include "support/build_id.h"
@@ -64,7 +64,7 @@ class Linker {
     LLVMOrcExecutorAddress address = 0;
     check(LLVMOrcLLJITAddObjectFileWithRT(jit_, tracker, object));
     check(LLVMOrcLLJITLookup(jit_, &address, symbol.c_str()));
-    return {reinterpret_cast<loops::KernelFunction>(address),  // NOLINT(performance-no-int-to-ptr)
+    return {reinterpret_cast<KernelFunction>(address),  // NOLINT(performance-no-int-to-ptr)
             {tracker, [this](LLVMOrcResourceTrackerRef unused) { unload(unused); }}};
   }
 
@@ -92,13 +92,16 @@ class Linker {
   LLVMOrcJITDylibRef library_ = nullptr;
 };
 
-Machine create_machine(const char* triple) {
+Machine create_machine(const Processor& processor) {
+  const char* const triple = Linker::instance().triple();
+  if (!std::string_view(triple).starts_with(processor.architecture))
+    fail("cannot make code for ", processor.architecture, " on ", triple);
   LLVMTargetRef target = nullptr;
   char* error = nullptr;
   if (LLVMGetTargetFromTriple(triple, &target, &error) != 0) {
     fail("LLVM has no code generator for ", triple, ": ", Message(error).get());
   }
-  const std::string cpu(host_target().llvm_cpu);
+  const std::string cpu(processor.cpu);
   // The linker maps a kernel's code and its constants apart, perhaps by more than 32 bits can span.
   return Machine(LLVMCreateTargetMachine(target, triple, cpu.c_str(), "", LLVMCodeGenLevelDefault,
                                          LLVMRelocStatic, LLVMCodeModelLarge));
@@ -122,9 +125,11 @@ class Module {
   std::string print() const { return Message(LLVMPrintModuleToString(module_.get())).get(); }
 
   /// The code generator changes the IR as it goes.
-  std::string generate(LLVMCodeGenFileType type) && {
+  std::string generate(LLVMCodeGenFileType type, const Processor& processor) && {
     // A target machine serves one thread at a time, and takes a millisecond to warm up.
-    thread_local const Machine machine = create_machine(Linker::instance().triple());
+    thread_local std::map<std::string, Machine> machines;
+    Machine& machine = machines[text(processor.architecture, ' ', processor.cpu)];
+    if (!machine) machine = create_machine(processor);
     char* report = nullptr;
     LLVMMemoryBufferRef file = nullptr;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module_.get(), type, &report, &file) !=
@@ -142,14 +147,14 @@ class Module {
 
 }  // namespace
 
-std::string compile_object(const loops::Kernel& kernel) {
-  return Module(kernel, std::string(kEntry)).generate(LLVMObjectFile);
+std::string compile_object(const loops::Kernel& kernel, const Processor& processor) {
+  return Module(kernel, std::string(kEntry)).generate(LLVMObjectFile, processor);
 }
 
-Listing listing(const loops::Kernel& kernel) {
+Listing listing(const loops::Kernel& kernel, const Processor& processor) {
   Module module(kernel, "wick_kernel");
   std::string llvm_ir = module.print();
-  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile)};
+  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile, processor)};
 }
 
 MachineCode load(std::string object) {
@@ -164,14 +169,12 @@ MachineCode load(std::string object) {
       symbol);
 }
 
-std::string compiler_identity() {
+std::string compiler_identity(const Processor& processor) {
   const std::string build = build_id_at(kEntry.data());
   if (build.empty()) fail("the library must be linked with --build-id");
-  const Target& target = host_target();
   return text(build, " LLVM ", LLVM_VERSION_STRING, ' ',
-              build_id_at(reinterpret_cast<const void*>(&LLVMContextCreate)), ' ', target.isa, ' ',
-              target.l2_bytes, ' ', Message(LLVMGetHostCPUName()).get(), ' ',
-              Message(LLVMGetHostCPUFeatures()).get());
+              build_id_at(reinterpret_cast<const void*>(&LLVMContextCreate)), ' ',
+              processor.architecture, ' ', processor.cpu);
 }
 
 }  // namespace wick::jit

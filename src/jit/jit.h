@@ -1,28 +1,21 @@
 // Turns loop-level IR into machine code in this process.
 #pragma once
 
-#include <memory>
 #include <string>
 
+#include "jit/processor.h"
 #include "loops/loops.h"
+#include "runtime/kernel.h"
 
 namespace wick::jit {
 
-/// Loaded machine code, which is unloaded with its last owner.
-struct MachineCode {
-  loops::KernelFunction function = nullptr;
-  std::shared_ptr<void> owner;
-};
-
-/// An object file for the host. Vectors wider than the host's are split. Threads may call this, and
-/// `load`, at once.
-std::string compile_object(const loops::Kernel& kernel);
+/// An object file. Vectors wider than the processor's are split. It may be any processor of this
+/// machine's architecture. Threads may call this, and `load`, at once.
+std::string compile_object(const loops::Kernel& kernel, const Processor& processor);
 /// Takes what `compile_object` gave, in any process with the same `compiler_identity`.
 MachineCode load(std::string object);
 
-inline MachineCode compile(const loops::Kernel& kernel) { return load(compile_object(kernel)); }
-
 /// All that object files depend on besides their kernel: this build, LLVM's, and the processor.
-std::string compiler_identity();
+std::string compiler_identity(const Processor& processor);
 
 }  // namespace wick::jit

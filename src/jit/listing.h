@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "jit/processor.h"
 #include "loops/loops.h"
 
 namespace wick::jit {
@@ -13,6 +14,6 @@ struct Listing {
 };
 
 /// It takes the same way through LLVM as `compile_object`.
-Listing listing(const loops::Kernel& kernel);
+Listing listing(const loops::Kernel& kernel, const Processor& processor);
 
 }  // namespace wick::jit

@@ -9,11 +9,6 @@
 
 namespace wick::loops {
 
-/// The signature of every kernel. `arguments` holds extents, strides and indices into `buffers`;
-/// one call does the tasks from `begin` up to `end`. The workspace is the calling thread's own.
-using KernelFunction = void (*)(void* const* buffers, const int64_t* arguments, int64_t begin,
-                                int64_t end, void* workspace);
-
 /// A pointer's dtype is that of the elements it points to.
 struct Type {
   DType dtype = DType::I64;

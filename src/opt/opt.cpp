@@ -5,8 +5,8 @@
 #include <cstring>
 #include <fstream>
 
+#include "cpu/passes/passes.h"
 #include "ir/parser.h"
-#include "passes/passes.h"
 #include "support/error.h"
 
 namespace wick {

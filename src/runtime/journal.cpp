@@ -2,32 +2,27 @@
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 namespace wick {
 
-/// Finds the runs that a region consists of.
+/// Finds the runs that a footprint consists of.
 class Journal::Walk {
  public:
-  Walk(const Save& region, int element_bytes, void* const* buffers)
-      : region_(region),
-        target_(region.target.view),
-        element_bytes_(element_bytes),
-        data_(static_cast<char*>(buffers[region.target.buffer])) {
-    for (const Access& index : region.indices)
-      indices_.push_back(static_cast<const int64_t*>(buffers[index.buffer]) +
-                         index.view.offset.hint());
+  Walk(const Footprint& footprint, void* const* buffers)
+      : footprint_(footprint), data_(static_cast<char*>(buffers[footprint.buffer])) {
+    for (const Footprint::Index& index : footprint.indices)
+      indices_.push_back(static_cast<const int64_t*>(buffers[index.buffer]) + index.offset);
   }
 
   Entry entry() && {
-    entry_.run_bytes = element_bytes_;
-    if (numel(target_.shape).hint() == 0) return entry_;
-    const Axes order = target_.memory_order();
-    for (auto axis = order.rbegin(); axis != order.rend(); ++axis) {
-      const bool selects = std::ranges::any_of(region_.indices, [&](const Access& index) {
-        return index.view.strides[*axis].hint() != 0;
-      });
-      const int64_t distance = target_.strides[*axis].hint() * element_bytes_;
-      const int64_t extent = target_.shape[*axis].hint();
+    entry_.run_bytes = footprint_.element_bytes;
+    if (std::ranges::count(footprint_.shape, 0) > 0) return entry_;
+    for (const int axis : innermost_first()) {
+      const bool selects = std::ranges::any_of(
+          footprint_.indices, [&](const auto& index) { return index.strides[axis] != 0; });
+      const int64_t distance = footprint_.strides[axis] * footprint_.element_bytes;
+      const int64_t extent = footprint_.shape[axis];
       if (extent == 1 || (distance == 0 && !selects)) continue;
       if (!selects && distance == entry_.run_bytes) {
         entry_.run_bytes *= extent;
@@ -35,45 +30,50 @@ class Journal::Walk {
         entry_.runs = extent;
         entry_.distance = distance;
       } else {
-        axes_.insert(axes_.begin(), *axis);
+        axes_.insert(axes_.begin(), axis);
       }
     }
-    visit(0, target_.offset.hint());
+    visit(0, footprint_.offset);
     return std::move(entry_);
   }
 
  private:
+  std::vector<int> innermost_first() const {
+    std::vector<int> axes(footprint_.shape.size());
+    std::iota(axes.rbegin(), axes.rend(), 0);
+    std::ranges::sort(axes, {}, [&](int axis) { return std::abs(footprint_.strides[axis]); });
+    return axes;
+  }
+
   void visit(int depth, int64_t position) {
     if (depth == count(axes_)) return add(position);
-    const int64_t axis = axes_[depth];
-    const int64_t extent = target_.shape[axis].hint();
+    const int axis = axes_[depth];
+    const int64_t extent = footprint_.shape[axis];
     for (int64_t i = 0; i < extent; ++i) {
       if (i > 0) move_indices(axis, 1);
-      visit(depth + 1, position + i * target_.strides[axis].hint());
+      visit(depth + 1, position + i * footprint_.strides[axis]);
     }
     move_indices(axis, 1 - extent);
   }
 
-  void move_indices(int64_t axis, int64_t steps) {
+  void move_indices(int axis, int64_t steps) {
     for (int i = 0; i < count(indices_); ++i)
-      indices_[i] += steps * region_.indices[i].view.strides[axis].hint();
+      indices_[i] += steps * footprint_.indices[i].strides[axis];
   }
 
   void add(int64_t position) {
     for (int i = 0; i < count(indices_); ++i) {
       const int64_t index = *indices_[i];
-      if (index < 0 || index >= region_.target.index_bounds[i].hint()) return;
-      position += index * region_.target.index_strides[i].hint();
+      if (index < 0 || index >= footprint_.indices[i].bound) return;
+      position += index * footprint_.indices[i].step;
     }
-    entry_.starts.push_back(data_ + position * element_bytes_);
+    entry_.starts.push_back(data_ + position * footprint_.element_bytes);
   }
 
-  const Save& region_;
-  const View& target_;
-  int64_t element_bytes_;
+  const Footprint& footprint_;
   char* data_;
   std::vector<const int64_t*> indices_;  // At the point that is being visited.
-  Axes axes_;                            // Those that number the starts, outermost first.
+  std::vector<int> axes_;                // Those that number the starts, outermost first.
   Entry entry_;
 };
 
@@ -90,8 +90,8 @@ void Journal::Entry::for_each_run(const Copy& copy) const {
   run_bytes == 4 ? visit(std::integral_constant<int64_t, 4>()) : visit(run_bytes);
 }
 
-void Journal::save(const Save& region, int element_bytes, void* const* buffers) {
-  Entry entry = Walk(region, element_bytes, buffers).entry();
+void Journal::save(const Footprint& footprint, void* const* buffers) {
+  Entry entry = Walk(footprint, buffers).entry();
   entry.contents = allocate(std::ssize(entry.starts) * entry.runs * entry.run_bytes);
   entry.for_each_run(
       [](const char* place, char* saved, auto bytes) { std::memcpy(saved, place, bytes); });

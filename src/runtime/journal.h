@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "cpu/schedule/schedule.h"
+#include "runtime/image.h"
 #include "runtime/memory.h"
 
 namespace wick {
@@ -11,8 +11,8 @@ namespace wick {
 /// Its time and memory follow the elements that are saved, and not the storages that they are in.
 class Journal {
  public:
-  /// The extents must be actual ones. `buffers` has the address of each buffer.
-  void save(const Save& region, int element_bytes, void* const* buffers);
+  /// `buffers` has the address of each buffer.
+  void save(const Footprint& footprint, void* const* buffers);
   /// Leaves each element as it was when it was first saved.
   void restore();
 

@@ -132,6 +132,15 @@ Memory allocate(int64_t bytes) {
           }};
 }
 
+void require_room(int64_t bytes) {
+  // Asking takes two system calls, which only a program with this much to write does not notice.
+  constexpr int64_t kLeastWorthAsking = int64_t{16} << 20;
+  if (bytes < kLeastWorthAsking) return;
+  void* volatile block = std::malloc(bytes);
+  if (block == nullptr) fail("out of memory: could not allocate ", bytes, " bytes");
+  std::free(block);
+}
+
 void release_idle_blocks() {
   Recycler::instance().discard_all();
   // Small tensors, and those that PyTorch's kernels made, went straight back to the C library.

@@ -13,4 +13,7 @@ inline constexpr int64_t kAlignment = 64;
 /// Uninitialised and never null. Large blocks are recycled, as fresh pages cost a fault each.
 Memory allocate(int64_t bytes);
 
+/// Throws if the system would now refuse so many bytes. It touches none of them.
+void require_room(int64_t bytes);
+
 }  // namespace wick

@@ -1,13 +1,17 @@
-// Runs the kernels of a phase on a team of threads.
+// The threads that the runtime borrows from whoever embeds it.
 #pragma once
 
-#include "cpu/plan/plan.h"
-#include "device/observer.h"
+#include <functional>
 
 namespace wick {
 
-/// Each thread has `workspace_bytes` of `workspaces`. Use it under the device lock.
-void run_kernels(const Phase& phase, void* const* buffers, char* workspaces,
-                 int64_t workspace_bytes, Host& host, KernelObserver* observer);
+class Team {
+ public:
+  virtual ~Team() = default;
+
+  virtual int threads() const = 0;
+  /// Calls `work` on every thread at once, this one among them. It must not throw.
+  virtual void run_team(const std::function<void(int thread, int threads)>& work) = 0;
+};
 
 }  // namespace wick

@@ -1,7 +1,5 @@
 #include "trace/trace.h"
 
-#include <algorithm>
-
 namespace wick {
 namespace {
 
@@ -127,19 +125,11 @@ Words Trace::operators() const {
   return ids;
 }
 
-int Trace::add_slot(std::shared_ptr<Storage> storage, DType dtype) {
-  const bool existed = storage->has_memory();
-  const auto next = existed && may_fail_
-                        ? std::ranges::lower_bound(moments_, storage->first_version())
-                        : moments_.begin();
+int Trace::add_slot(DType dtype, int64_t length, bool existed) {
   // Negative, so that it cannot be mistaken for the operator that starts an instruction.
   structure_.push_back(word({Kind::None, existed, static_cast<uint16_t>(dtype), -1}));
-  extents_.push_back(storage->bytes() / size_of(dtype));
-  slots_.push_back({.storage = std::move(storage),
-                    .dtype = dtype,
-                    .existed = existed,
-                    .made_after = static_cast<int>(next - moments_.begin()),
-                    .length_at = count(extents_) - 1});
+  slots_.push_back({.dtype = dtype, .existed = existed, .length_at = count(extents_)});
+  extents_.push_back(length);
   return count(slots_) - 1;
 }
 
@@ -148,7 +138,6 @@ void Trace::begin(const Operator& op, bool may_lower, DType common_type, int arg
   const uint8_t flags = (may_lower ? kMayLower : 0) | (convolves_directly ? kConvolvesDirectly : 0);
   may_fail_ |= op.may_fail;
   starts_.push_back({count(structure_), count(extents_), count(parameters_)});
-  moments_.push_back(Storage::latest_version());
   structure_.push_back(std::bit_cast<int64_t>(&op));
   structure_.push_back(word({Kind::None, flags, static_cast<uint16_t>(arguments), results}));
   structure_.push_back(static_cast<int64_t>(common_type));
@@ -198,17 +187,11 @@ void Trace::expect_updates() {
   }
 }
 
-void Trace::note_layouts(bool allows_private, const Storage* awaited) {
-  for (int number = 0; number < count(slots_); ++number) {
-    Slot& slot = slots_[number];
-    slot.may_be_private = allows_private && !slot.existed && slot.storage.get() != awaited;
-    const std::optional<Transposition>& layout = slot.storage->private_layout();
-    if (!layout || layout->element_bytes != size_of(slot.dtype)) continue;
-    // Negative like a new slot's word, and unlike any of those.
-    structure_.push_back(word({Kind::None, 0, 0, -2 - number}));
-    slot.layout_at = count(extents_);
-    extents_.insert(extents_.end(), {layout->rows, layout->columns});
-  }
+void Trace::note_private_layout(int slot, int64_t rows, int64_t columns) {
+  // Negative like a new slot's word, and unlike any of those.
+  structure_.push_back(word({Kind::None, 0, 0, -2 - slot}));
+  slots_[slot].layout_at = count(extents_);
+  extents_.insert(extents_.end(), {rows, columns});
 }
 
 void Trace::clear() {
@@ -217,7 +200,6 @@ void Trace::clear() {
   parameters_.clear();
   slots_.clear();
   starts_.clear();
-  moments_.clear();
   may_fail_ = false;
   has_backward_ = false;
 }

@@ -1,14 +1,13 @@
-// The flat record of operator calls that have not run yet.
+// The flat record of operator calls that have not run yet. It knows storages only by number.
 //
 // A call is spread over three arrays. `structure` holds what a program is specialised on,
 // `extents` what only its plan depends on, and `parameters` what can change from run to run.
 #pragma once
 
-#include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 
-#include "device/storage.h"
 #include "ir/dtype.h"
 #include "ir/view.h"
 
@@ -81,11 +80,8 @@ struct Instruction {
 
 /// A storage's part in a trace, throughout which it has one element type.
 struct Slot {
-  std::shared_ptr<Storage> storage;
   DType dtype = DType::F32;
   bool existed = false;  // Whether it had contents before the trace.
-  /// The instructions that came before it was made. The host may fill it ahead of their running.
-  int made_after = 0;
   bool is_written = false;
   bool requires_gradient = false;
   /// Whether it will have other contents in the next run, so that nothing is worth keeping of it.
@@ -104,6 +100,7 @@ class Trace {
   const Words& extents() const { return extents_; }
   const Words& parameters() const { return parameters_; }
   const std::vector<Slot>& slots() const { return slots_; }
+  int64_t length_of(int slot) const { return extents_[slots_[slot].length_at]; }
   bool may_fail() const { return may_fail_; }
   /// By instruction: a number that stands for its operator.
   Words operators() const;
@@ -114,7 +111,7 @@ class Trace {
 
   // Writing. Slots are added between instructions. `begin` is followed by one call for each
   // argument and result, and `list` by one for each item.
-  int add_slot(std::shared_ptr<Storage> storage, DType dtype);
+  int add_slot(DType dtype, int64_t length, bool existed);
   void begin(const Operator& op, bool may_lower, DType common_type, int arguments, int results,
              bool convolves_directly = false);
   void tensor(int slot, std::span<const int64_t> shape, std::span<const int64_t> strides,
@@ -133,9 +130,9 @@ class Trace {
   void expect_change(int slot);
   void expect_updates();
 
-  /// Ends the trace by noting the layouts that its storages have now. Those that it makes may get
-  /// the private one if `allows_private`, except for the `awaited` one.
-  void note_layouts(bool allows_private, const Storage* awaited);
+  /// These two come last of all.
+  void allow_private_layout(int slot) { slots_[slot].may_be_private = true; }
+  void note_private_layout(int slot, int64_t rows, int64_t columns);
 
   /// Keeps the arrays' capacity, so that recording a step again allocates nothing.
   void clear();
@@ -152,7 +149,6 @@ class Trace {
   Words parameters_;
   std::vector<Slot> slots_;
   std::vector<Cursor> starts_;
-  Words moments_;  // By instruction: the latest version of any storage when it was recorded.
   bool may_fail_ = false;
   bool has_backward_ = false;
 };

@@ -1,5 +1,5 @@
+#include "cpu/passes/passes.h"
 #include "harness.h"
-#include "passes/passes.h"
 #include "support/error.h"
 
 namespace wick {

@@ -160,8 +160,9 @@ TEST_F(DiskCacheTest, TheBoundTakesOnlyItsOwnLeastRecentlyUsedFiles) {
 TEST(CompilerIdentity, NamesTheBuildLlvmAndTheProcessor) {
   const std::string build = build_id_at(&kRoom);
   ASSERT_FALSE(build.empty());
-  EXPECT_THAT(jit::compiler_identity(),
-              testing::AllOf(HasSubstr(build), HasSubstr("LLVM"), HasSubstr(host_target().isa)));
+  EXPECT_THAT(
+      jit::compiler_identity(host_target().processor),
+      testing::AllOf(HasSubstr(build), HasSubstr("LLVM"), HasSubstr(host_target().processor.cpu)));
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "cpu/model/target.h"
 #include "jit/jit.h"
 #include "loops/builder.h"
 
@@ -29,7 +30,7 @@ class ElementwiseKernel {
       const loops::Reg result = formula(values);
       builder.store(next_buffer(result.dtype()), result);
     });
-    code_ = jit::compile(std::move(builder).finish());
+    code_ = jit::load(jit::compile_object(std::move(builder).finish(), host_target().processor));
   }
 
   template <typename Result, typename Operand>
@@ -49,7 +50,7 @@ class ElementwiseKernel {
 
  private:
   int lanes_ = 1;
-  jit::MachineCode code_;
+  MachineCode code_;
 };
 
 }  // namespace wick

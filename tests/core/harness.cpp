@@ -4,7 +4,10 @@
 #include <cstring>
 #include <thread>
 
-#include "passes/passes.h"
+#include "cpu/backend.h"
+#include "cpu/passes/passes.h"
+#include "cpu/plan/planner.h"
+#include "device/lock.h"
 #include "support/error.h"
 
 namespace wick {
@@ -15,6 +18,9 @@ constexpr int64_t kGuardBytes = 256;
 constexpr char kGuard = 0x5a;
 
 constexpr Operator kReverse{"reverse"};
+
+// Tests run on the main thread, which keeps the lock.
+const DeviceLock lock = lock_device();
 
 void write_element(char* address, Literal value) {
   int64_t bits = value.bits;
@@ -47,14 +53,14 @@ bool guards_hold(Storage& storage) {
          std::count(end, end + kGuardBytes, kGuard) == kGuardBytes;
 }
 
-Contents contents_of(const Trace& trace) {
+Contents contents_of(const DeviceTrace& trace) {
   Contents contents;
   for (int number = 0; number < count(trace.slots()); ++number) {
     const Slot& slot = trace.slots()[number];
-    if (!slot.storage->has_memory()) continue;
-    const char* data = static_cast<char*>(slot.storage->memory().get());
+    if (!trace.storage(number).has_memory()) continue;
+    const char* data = static_cast<char*>(trace.storage(number).memory().get());
     Elements& elements = contents[number];
-    for (int64_t at = 0; at < slot.storage->bytes(); at += size_of(slot.dtype))
+    for (int64_t at = 0; at < trace.storage(number).bytes(); at += size_of(slot.dtype))
       elements.push_back(read_element(data + at, slot.dtype));
   }
   return contents;
@@ -69,6 +75,18 @@ bool agree(Literal actual, Literal expected, double tolerance) {
 }
 
 }  // namespace
+
+Backend& test_backend() {
+  static CpuBackend backend(host_target());
+  return backend;
+}
+
+Plan plan_of(const Schedule& schedule, const Words& replay, const kernels::Machine& machine,
+             Team& team) {
+  static KernelCache kernels(host_target().processor, KeepKernels::InMemory);
+  Planner planner(schedule, machine.target, kernels);
+  return dynamic_cast<const Plan&>(*planner.plan(replay, machine.threads, team).executable);
+}
 
 void TestHost::run_team(const std::function<void(int, int)>& work) {
   std::vector<std::jthread> team;
@@ -159,8 +177,8 @@ Schedule Program::schedule(const Target& target) const {
   return make_schedule(optimize(graph, target));
 }
 
-Trace Program::make_trace() const {
-  Trace trace;
+DeviceTrace Program::make_trace() const {
+  DeviceTrace trace;
   for (int number = 0; number < count(storages_); ++number) {
     const auto [dtype, length] = storages_[number];
     Memory memory = inputs_.contains(number) ? guarded(inputs_.at(number), dtype) : nullptr;
@@ -177,13 +195,13 @@ Trace Program::make_trace() const {
   return trace;
 }
 
-testing::AssertionResult Program::run_matches(const Plan& plan, const Trace& trace, Host& host,
-                                              double tolerance) const {
+testing::AssertionResult Program::run_matches(const Plan& plan, const DeviceTrace& trace,
+                                              Host& host, double tolerance) const {
   const Contents before = contents_of(trace);
   return run_gives(plan, trace, host, evaluate(graph, before, parameters_), tolerance);
 }
 
-testing::AssertionResult Program::run_gives(const Plan& plan, const Trace& trace, Host& host,
+testing::AssertionResult Program::run_gives(const Plan& plan, const DeviceTrace& trace, Host& host,
                                             const std::optional<Contents>& expected,
                                             double tolerance) const {
   const auto failure = [&](const auto&... parts) {
@@ -191,12 +209,13 @@ testing::AssertionResult Program::run_gives(const Plan& plan, const Trace& trace
            << text("on ", host.threads(), " threads, ", parts..., '\n', graph, *plan.schedule);
   };
   const Contents before = contents_of(trace);
-  if (run(plan, trace, host) != expected.has_value()) return failure("a check is wrong");
+  if (Runner(host, test_backend()).run(plan, trace) != expected.has_value())
+    return failure("a check is wrong");
   Contents actual = contents_of(trace);
   for (const auto& [storage, elements] : expected ? *expected : before) {
     const Elements& found = actual[storage];
     if (found.size() != elements.size()) return failure("storage ", storage, " has no memory");
-    if (inputs_.contains(storage) && !guards_hold(*trace.slots()[storage].storage))
+    if (inputs_.contains(storage) && !guards_hold(trace.storage(storage)))
       return failure("a store lands outside storage ", storage);
     for (int i = 0; i < count(elements); ++i) {
       if (!agree(found[i], elements[i], tolerance))
@@ -211,7 +230,7 @@ testing::AssertionResult Program::matches_reference(const Schedule& schedule, co
   const std::optional<Contents> expected = evaluate(graph, inputs_, parameters_);
   for (const int threads : {2, 1, 5}) {
     TestHost host(threads);
-    const Plan plan = *Planner(schedule).plan(replay, {host_target(), threads}, host);
+    const Plan plan = plan_of(schedule, replay, {host_target(), threads}, host);
     if (auto result = run_gives(plan, make_trace(), host, expected, tolerance); !result)
       return result;
   }
@@ -233,7 +252,7 @@ testing::AssertionResult Program::matches_on_every_target(double tolerance) cons
   for (const std::string_view isa : {"avx512", "avx2", "neon"}) {
     const Target target = target_named(isa);
     const Schedule steps = schedule(target);
-    const Plan plan = *Planner(steps).plan({}, {target, 64}, host);
+    const Plan plan = plan_of(steps, {}, {target, 64}, host);
     if (auto result = run_gives(plan, make_trace(), host, expected, tolerance); !result)
       return result << "for " << isa;
   }

@@ -6,7 +6,8 @@
 
 #include <random>
 
-#include "cpu/plan/planner.h"
+#include "cpu/plan/plan.h"
+#include "device/runner.h"
 #include "ir/build.h"
 #include "reference.h"
 
@@ -24,6 +25,13 @@ class TestHost : public Host {
  private:
   int threads_;
 };
+
+/// The host's. All tests share it, and so compile each kernel once.
+Backend& test_backend();
+
+/// Whatever the machine's target, the code is for this processor, so that it can run here.
+Plan plan_of(const Schedule& schedule, const Words& replay, const kernels::Machine& machine,
+             Team& team);
 
 class Program {
  public:
@@ -52,9 +60,9 @@ class Program {
                                              double tolerance = 0) const;
 
   /// Fresh storages that hold the inputs.
-  Trace make_trace() const;
+  DeviceTrace make_trace() const;
   /// Whether one run of the plan does to the trace's storages what the reference does.
-  testing::AssertionResult run_matches(const Plan& plan, const Trace& trace, Host& host,
+  testing::AssertionResult run_matches(const Plan& plan, const DeviceTrace& trace, Host& host,
                                        double tolerance = 0) const;
 
  private:
@@ -67,7 +75,7 @@ class Program {
   };
 
   int declare(DType dtype, const Shape& shape);
-  testing::AssertionResult run_gives(const Plan& plan, const Trace& trace, Host& host,
+  testing::AssertionResult run_gives(const Plan& plan, const DeviceTrace& trace, Host& host,
                                      const std::optional<Contents>& expected,
                                      double tolerance) const;
 

@@ -1,4 +1,4 @@
-#include "passes/passes.h"
+#include "cpu/passes/passes.h"
 
 #include <gtest/gtest.h>
 

@@ -270,10 +270,10 @@ TEST(Keep, IsReusedUntilASourceChanges) {
   program.output(kept + program.input({40}));
   const Schedule schedule = program.schedule();
   TestHost host(1);
-  const Plan plan = *Planner(schedule).plan({}, {host_target(), 1}, host);
-  const Trace trace = program.make_trace();
+  const Plan plan = plan_of(schedule, {}, {host_target(), 1}, host);
+  const DeviceTrace trace = program.make_trace();
   const auto recipes_after_changing = [&](int number) {
-    Storage& storage = *trace.slots()[number].storage;
+    Storage& storage = trace.storage(number);
     static_cast<float*>(storage.memory().get())[3] += 1;
     storage.mark_changed();
     const int64_t before = metrics().recipes_run;

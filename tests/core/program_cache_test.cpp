@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "device/metrics.h"
+#include "harness.h"
 #include "ir/build.h"
 #include "lower/call.h"
 
@@ -53,8 +54,8 @@ std::shared_ptr<Storage> zeros(int64_t rows) {
 
 class ProgramCacheTest : public testing::Test {
  protected:
-  Trace trace_for(int64_t rows) const {
-    Trace trace;
+  DeviceTrace trace_for(int64_t rows) const {
+    DeviceTrace trace;
     for (const auto& storage : {zeros(rows), weight_, std::make_shared<Storage>(rows * kWidth * 4)})
       trace.add_slot(storage, DType::F32);
     trace.begin(kTwoLayers, true, DType::F32, 2, 1);
@@ -65,26 +66,27 @@ class ProgramCacheTest : public testing::Test {
 
   /// The program of the last of that many requests.
   const Schedule* program_for(int64_t rows, int requests = 1, bool may_specialise = true) {
-    const Trace trace = trace_for(rows);
-    while (--requests > 0) cache_.plan_for(trace, host_, may_specialise);
-    return cache_.plan_for(trace, host_, may_specialise).schedule;
+    const DeviceTrace trace = trace_for(rows);
+    while (--requests > 0) cache_.plan_for(trace, may_specialise);
+    return dynamic_cast<const Plan&>(cache_.plan_for(trace, may_specialise)).schedule;
   }
 
   static constexpr int kOften = 2 * ProgramCache::kRecurrences;
 
   TeamOfOne host_;
-  ProgramCache cache_;
+  Runner runner_{host_, test_backend()};
+  ProgramCache cache_{runner_};
   std::shared_ptr<Storage> weight_ = zeros(kWidth);
 };
 
 TEST_F(ProgramCacheTest, ACachedProgramAllocatesOnlyItsOutput) {
   const auto allocations_of_a_run = [&] {
-    const Trace trace = trace_for(960);
+    const DeviceTrace trace = trace_for(960);
     const int64_t before = allocations;
-    const Plan& plan = cache_.plan_for(trace, host_, true);
-    const bool has_run = run(plan, trace, host_);
+    const auto& plan = dynamic_cast<const Plan&>(cache_.plan_for(trace, true));
+    const bool has_run = runner_.run(plan, trace);
     const int64_t made = allocations - before;
-    EXPECT_TRUE(has_run && plan.phases[0].is_parallel && !plan.recipes.empty());
+    EXPECT_TRUE(has_run && plan.image.phases[0].is_parallel && !plan.recipes.empty());
     return made;
   };
   EXPECT_GT(allocations_of_a_run(), 1);

@@ -4,6 +4,7 @@
 
 #include "cpu/plan/arena.h"
 #include "device/cuts.h"
+#include "runtime/memory.h"
 #include "support/lru.h"
 
 namespace wick {

@@ -66,10 +66,10 @@ std::optional<Fault> fault_in(const std::vector<const TestOperator*>& chain,
                               bool is_spoiled_afterwards = false) {
   const Block ones = Block::zeros(DType::F32, kLength);
   std::fill_n(static_cast<float*>(ones.memory.get()), kLength, 1.0F);
-  Trace trace;
+  DeviceTrace trace;
   int slot = trace.add_slot(std::make_shared<Storage>(ones.bytes(), ones.memory), DType::F32);
   for (const TestOperator* op : chain) {
-    trace.slots()[slot].storage->release();
+    trace.storage(slot).release();
     const int result = trace.add_slot(std::make_shared<Storage>(ones.bytes()), DType::F32);
     trace.begin(*op, true, DType::F32, 1, 1);
     trace.tensor(slot, Words{kLength}, Words{1}, 0, false);
@@ -77,11 +77,11 @@ std::optional<Fault> fault_in(const std::vector<const TestOperator*>& chain,
   }
   TestHost host(1);
   TestOracle oracle;
-  ProgramCache programs;
-  Verification verification(trace, host, oracle, programs, std::nullopt);
-  EXPECT_TRUE(run(programs.plan_for(trace, host, false), trace, host));
-  if (is_spoiled_afterwards)
-    static_cast<float*>(trace.slots()[slot].storage->memory().get())[5] = NAN;
+  Runner runner(host, test_backend());
+  ProgramCache programs(runner);
+  Verification verification(trace, runner, oracle, programs, std::nullopt);
+  EXPECT_TRUE(runner.run(programs.plan_for(trace, false), trace));
+  if (is_spoiled_afterwards) static_cast<float*>(trace.storage(slot).memory().get())[5] = NAN;
   return verification.find_fault();
 }
 

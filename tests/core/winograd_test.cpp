@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "cpu/model/tiles.h"
+#include "cpu/passes/passes.h"
 #include "harness.h"
-#include "passes/passes.h"
 
 namespace wick {
 namespace {
@@ -121,12 +121,12 @@ TEST_P(WinogradOnPlainWeights, SumsDirectlyIfATapIsZeroThroughout) {
   const Value weight = input(weight_shape());
   convolve_with(weight);
   overwrite(weight, -weight);
-  const Trace trace = make_trace();
-  auto* taps = static_cast<float*>(trace.slots()[0].storage->memory().get());
+  const DeviceTrace trace = make_trace();
+  auto* taps = static_cast<float*>(trace.storage(0).memory().get());
   for (int64_t at = 5; at < weight.numel().hint(); at += 9) taps[at] = 0;
   TestHost host(2);
   const Schedule steps = schedule();
-  EXPECT_TRUE(run_matches(*Planner(steps).plan({}, {host_target(), 2}, host), trace, host));
+  EXPECT_TRUE(run_matches(plan_of(steps, {}, {host_target(), 2}, host), trace, host));
 }
 
 TEST(WinogradWeights, LargeOnesAreNotKeptTransformed) {

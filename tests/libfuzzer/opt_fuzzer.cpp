@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "passes/passes.h"
+#include "cpu/passes/passes.h"
 #include "support/error.h"
 
 namespace wick {

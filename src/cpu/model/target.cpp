@@ -1,5 +1,6 @@
 #include "cpu/model/target.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <array>
@@ -12,11 +13,11 @@ namespace wick {
 namespace {
 
 constexpr std::array kTargets = {
-    Target{"sse2", "x86-64", 16, 16},
+    Target{"sse2", {"x86_64", "x86-64"}, 16, 16},
     // For Haswell, LLVM turns each gather into a branch for every lane.
-    Target{"avx2", "skylake", 32, 16},
-    Target{"avx512", "skylake-avx512", 64, 32},
-    Target{"neon", "generic", 16, 32},
+    Target{"avx2", {"x86_64", "skylake"}, 32, 16},
+    Target{"avx512", {"x86_64", "skylake-avx512"}, 64, 32},
+    Target{"neon", {"aarch64", "generic"}, 16, 32},
 };
 
 std::string_view best_isa() {
@@ -31,16 +32,35 @@ std::string_view best_isa() {
 #endif
 }
 
+void detect_dots(Target& target) {
+#if defined(__x86_64__)
+  const bool is_wide = target.isa == "avx512";
+  target.has_byte_dots = is_wide && __builtin_cpu_supports("avx512vnni");
+  target.has_bfloat16_dots = is_wide && __builtin_cpu_supports("avx512bf16");
+#else
+  target.has_byte_dots = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+  target.has_bfloat16_dots = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#endif
+}
+
+/// A size that the system does not know stays as it is.
+void detect_cache(int level, int64_t& bytes) {
+  if (const int64_t found = sysconf(level); found > 0) bytes = found;
+}
+
 Target detect() {
   Target target = target_named(best_isa());
   if (const char* cap = std::getenv("WICK_ISA"); cap != nullptr && *cap != '\0') {
     const Target capped = target_named(cap);
-    if ((capped.isa == "neon") != (target.isa == "neon")) {
+    if (capped.processor.architecture != target.processor.architecture) {
       fail("WICK_ISA=", cap, " belongs to another architecture; this processor has ", target.isa);
     }
     if (capped.vector_bytes < target.vector_bytes) target = capped;
   }
-  if (const int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) target.l2_bytes = bytes;
+  detect_dots(target);
+  detect_cache(_SC_LEVEL1_DCACHE_SIZE, target.l1_bytes);
+  detect_cache(_SC_LEVEL2_CACHE_SIZE, target.l2_bytes);
+  detect_cache(_SC_LEVEL3_CACHE_SIZE, target.l3_bytes);
   return target;
 }
 

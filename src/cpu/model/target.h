@@ -3,21 +3,29 @@
 
 #include <cstdint>
 #include <string_view>
+#include "jit/processor.h"
 
 namespace wick {
 
+/// A value, which is passed down. So one process can make plans for any number of them.
 struct Target {
   std::string_view isa;
-  std::string_view llvm_cpu;
+  jit::Processor processor;
   int vector_bytes;
   int vector_registers;
+  /// Whether one instruction multiplies and sums bytes, or pairs of bfloat16, into 32-bit lanes.
+  bool has_byte_dots = false;
+  bool has_bfloat16_dots = false;
+  // Of data. The third is shared among cores.
+  int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
+  int64_t l3_bytes = int64_t{16} << 20;
 };
 
 /// The description of the named instruction set, whether or not the host has it.
 Target target_named(std::string_view isa);
 
-/// The best instruction set of this machine, capped by WICK_ISA.
+/// The best instruction set of this machine, capped by WICK_ISA. Only entry points ask.
 const Target& host_target();
 
 }  // namespace wick

@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
+#include "cpu/passes/passes.h"
 #include "ir/build.h"
-#include "passes/passes.h"
 
 namespace wick {
 namespace {

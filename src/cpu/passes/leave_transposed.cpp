@@ -1,5 +1,5 @@
+#include "cpu/passes/passes.h"
 #include "ir/build.h"
-#include "passes/passes.h"
 
 namespace wick {
 namespace {

@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
+#include "cpu/passes/passes.h"
 #include "ir/build.h"
-#include "passes/passes.h"
 
 namespace wick {
 namespace {

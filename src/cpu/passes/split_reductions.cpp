@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "cpu/passes/passes.h"
 #include "ir/build.h"
-#include "passes/passes.h"
 
 namespace wick {
 namespace {

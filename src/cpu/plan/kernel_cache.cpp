@@ -2,12 +2,10 @@
 
 #include <atomic>
 
-#include "device/metrics.h"
-#include "inspect/profile.h"
+#include "ir/view.h"
+#include "jit/jit.h"
 #include "jit/perf_map.h"
-#include "support/disk_cache.h"
 #include "support/float_mode.h"
-#include "support/lru.h"
 
 namespace wick {
 namespace {
@@ -16,56 +14,59 @@ namespace {
 constexpr size_t kMostKernels = 4096;
 // Room for some ten thousand kernels. A process that adds any reads the list of them once.
 constexpr int64_t kMostDiskBytes = int64_t{64} << 20;
+// Forgetting one only makes a later plan prepare its weights again.
+constexpr size_t kMostSerials = 4096;
 
-Lru<std::shared_ptr<const CompiledKernel>>& cache() {
-  static auto* kernels = new Lru<std::shared_ptr<const CompiledKernel>>(kMostKernels);
-  return *kernels;
-}
-
-bool uses_disk = false;
-
-/// Opened by the first kernel that is missing, so that importing wick touches no file.
-DiskCache* disk_cache() {
-  if (!uses_disk) return nullptr;
-  static auto* disk = new DiskCache(user_cache_folder(), kMostDiskBytes);
-  return disk;
-}
-
-std::string disk_key(const Words& key) {
-  static const auto* identity = new std::string(jit::compiler_identity());
-  return *identity + '\n' +
-         std::string(reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int64_t));
+int64_t next_serial() {
+  static std::atomic<int64_t> last = 0;
+  return ++last;
 }
 
 }  // namespace
 
-void keep_kernels_on_disk() { uses_disk = true; }
+KernelCache::KernelCache(const jit::Processor& processor, KeepKernels keep)
+    : processor_(processor), keep_(keep), kernels_(kMostKernels), serials_(kMostSerials) {}
+
+int64_t KernelCache::serial_of(Words description) {
+  const int64_t* found = serials_.find(description);
+  return found != nullptr ? *found : serials_.insert(std::move(description), next_serial());
+}
+
+DiskCache* KernelCache::disk() {
+  if (keep_ == KeepKernels::OnDisk && !disk_) {
+    disk_prefix_ = jit::compiler_identity(processor_) + '\n';
+    disk_ = std::make_unique<DiskCache>(user_cache_folder(), kMostDiskBytes);
+  }
+  return disk_.get();
+}
 
 std::shared_ptr<const CompiledKernel> KernelBatch::request(kernels::Launch& launch,
-                                                           const Step& step) {
+                                                           const std::string& name) {
   // Other operators may share the code, so `perf` gets a copy of it for each name.
-  const std::string name = jit::is_under_perf() ? kernel_name(origins_of(step)) : "";
+  const bool is_named = jit::is_under_perf() && !name.empty();
   Words named_key;
-  if (!name.empty()) append_list(named_key, name);
-  const Words& key = name.empty() ? launch.key : named_key = joined(named_key, launch.key);
-  if (const auto* known = cache().find(key)) return *known;
-  static int64_t last_serial = 0;
+  if (is_named) append_list(named_key, name);
+  const Words& key = is_named ? named_key = joined(named_key, launch.key) : launch.key;
+  if (const auto* known = cache_.kernels_.find(key)) return *known;
   Missing& missing = missing_[key];
   if (!missing.kernel)
-    missing = {std::make_shared<CompiledKernel>(CompiledKernel{{}, ++last_serial}),
-               std::move(launch.generate), launch.key, name};
+    missing = {std::make_shared<CompiledKernel>(CompiledKernel{{}, next_serial()}),
+               std::move(launch.generate), launch.key, is_named ? name : ""};
   return missing.kernel;
 }
 
-void KernelBatch::compile(Host& host) {
-  if (missing_.empty()) return;
-  DiskCache* const disk = disk_cache();
+int64_t KernelBatch::compile(Team& team) {
+  if (missing_.empty()) return 0;
+  DiskCache* const disk = cache_.disk();
   std::atomic<int64_t> compiled = 0;
-  const auto object_for = [&](const Words& key, const Missing& missing) {
-    if (auto stored = disk != nullptr ? disk->find(disk_key(key)) : std::nullopt) return *stored;
-    std::string object = jit::compile_object(missing.generate());
+  const auto object_for = [&](const Missing& missing) {
+    const std::string key =
+        cache_.disk_prefix_ + std::string(reinterpret_cast<const char*>(missing.key.data()),
+                                          missing.key.size() * sizeof(int64_t));
+    if (auto stored = disk != nullptr ? disk->find(key) : std::nullopt) return *stored;
+    std::string object = jit::compile_object(missing.generate(), cache_.processor_);
     ++compiled;
-    if (disk != nullptr) disk->store(disk_key(key), object);
+    if (disk != nullptr) disk->store(key, object);
     return object;
   };
 
@@ -73,16 +74,16 @@ void KernelBatch::compile(Host& host) {
   for (auto& entry : missing_) queue.push_back(&entry);
   std::vector<std::exception_ptr> errors(queue.size());
   std::atomic<size_t> next = 0;
-  host.run_team([&](int, int) {
+  team.run_team([&](int, int) {
     // A kernel serves every mode, so none of its constants may be flushed.
     const FloatModeScope scope;
     for (size_t i = next++; i < queue.size(); i = next++) {
       try {
         const Missing& missing = queue[i]->second;
-        const std::string object = object_for(missing.key, missing);
-        missing.kernel->code = jit::load(object);
-        if (!missing.name_for_perf.empty())
-          jit::name_for_perf(missing.kernel->code, object, missing.name_for_perf);
+        const std::string object = object_for(missing);
+        MachineCode& code = *missing.kernel;
+        code = jit::load(object);
+        if (!missing.name_for_perf.empty()) jit::name_for_perf(code, object, missing.name_for_perf);
       } catch (...) {
         errors[i] = std::current_exception();
       }
@@ -91,8 +92,8 @@ void KernelBatch::compile(Host& host) {
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
-  for (const auto& [key, missing] : missing_) cache().insert(key, missing.kernel);
-  metrics().kernels_compiled += compiled;
+  for (const auto& [key, missing] : missing_) cache_.kernels_.insert(key, missing.kernel);
+  return compiled;
 }
 
 }  // namespace wick

@@ -1,6 +1,8 @@
 // Makes the plans of one schedule.
 #pragma once
 
+#include "cpu/plan/arena.h"
+#include "cpu/plan/kernel_cache.h"
 #include "cpu/plan/plan.h"
 
 namespace wick {
@@ -9,12 +11,11 @@ namespace wick {
 /// a step is planned again only if one of its own extents has changed.
 class Planner {
  public:
-  /// The schedule must outlive the planner and its plans.
-  explicit Planner(const Schedule& schedule);
+  /// The schedule and the cache must outlive the planner.
+  Planner(const Schedule& schedule, const Target& target, KernelCache& cache);
 
-  /// Compiles whatever kernels are missing.
-  std::shared_ptr<const Plan> plan(const Words& replay, const kernels::Machine& machine,
-                                   Host& host);
+  /// The plan is for that many threads. The team compiles whatever kernels are missing.
+  Backend::Planned plan(const Words& replay, int threads, Team& team);
 
  private:
   /// The extents that something depends on, and what they were last time.
@@ -27,17 +28,27 @@ class Planner {
 
   struct PlannedStep {
     Watch watch;
+    // A kernel has the first three, and any other step the last.
+    std::shared_ptr<const KernelLabel> label;
     std::shared_ptr<const KernelCall> call;
-    std::shared_ptr<const Save> save;
+    int64_t serial = 0;
+    std::shared_ptr<const Interlude> interlude;
   };
 
-  std::shared_ptr<const Plan> plan_steps(const Words& replay, const kernels::Machine& machine,
-                                         KernelBatch& batch);
-  void place_buffers(Plan& plan, const Words& replay, const std::vector<int>& phase_of) const;
+  std::shared_ptr<const Plan> plan_steps(const Words& replay, int threads, KernelBatch& batch);
+  void plan_step(int position, const Words& replay, int threads, KernelBatch& batch);
+  void place_buffers(Image& image, const Words& replay) const;
+  Words describe(const Image& image) const;
 
   const Schedule* schedule_;
+  Target target_;
+  KernelCache* cache_;
+  // By buffer.
   std::vector<Lifetime> lifetimes_;
+  std::vector<bool> is_written_;
+  // By step.
   std::vector<PlannedStep> steps_;
+  std::vector<int> phase_of_;
   std::vector<Planner> recipes_;
   Watch everything_;
   std::shared_ptr<const Plan> last_;

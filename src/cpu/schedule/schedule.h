@@ -5,6 +5,7 @@
 
 #include "cpu/schedule/nest.h"
 #include "ir/graph.h"
+#include "runtime/image.h"
 
 namespace wick {
 
@@ -22,24 +23,6 @@ struct Buffer {
   Extent elements;
   int storage = -1;  // The storage whose memory this is, or becomes.
   int recipe = -1;
-};
-
-struct Binding {
-  int storage = 0;
-  int buffer = 0;
-};
-
-struct LibraryCall {
-  int instruction = 0;
-  bool may_fail = false;
-  std::vector<Binding> reads;
-  std::vector<Binding> writes;   // Changed in place.
-  std::vector<Binding> results;  // Those that something needs.
-};
-
-/// Stops the program unless the bool in the buffer is true.
-struct Check {
-  int buffer = 0;
 };
 
 /// Notes the elements that a later nest overwrites, so that a failure can put them back.

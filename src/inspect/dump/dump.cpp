@@ -2,14 +2,16 @@
 
 #include <unistd.h>
 
+#include <atomic>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <iomanip>
-#include <utility>
 
 #include "inspect/dump/listings.h"
 #include "inspect/dump/page.h"
 #include "jit/listing.h"
+#include "support/error.h"
 
 namespace wick {
 namespace {
@@ -34,42 +36,53 @@ void write_kernels(const Path& folder, const dump::Outline& outline) {
   make_folder(folder);
   for (const auto& [name, generate] : outline.kernels) {
     const loops::Kernel kernel = generate();
-    const jit::Listing listing = jit::listing(kernel);
+    const jit::Listing listing = jit::listing(kernel, outline.machine.target.processor);
     write_file(folder / (name + ".txt"), text(kernel));
     write_file(folder / (name + ".ll"), listing.llvm_ir);
     write_file(folder / (name + ".s"), listing.assembly);
   }
 }
 
+class Dump final : public ProgramLog {
+ public:
+  explicit Dump(const Path& root) {
+    static std::atomic<int> programs = 0;
+    // In a container, every run may have the same process id.
+    do {
+      folder_ = root / text("program-", getpid(), '-', programs++);
+    } while (!make_folder(folder_));
+  }
+
+  void write(std::string_view stage, const std::string& contents) override {
+    stages_.push_back(text(std::setfill('0'), std::setw(2), stages_.size(), '-', stage, ".txt"));
+    write_file(folder_ / stages_.back(), contents);
+  }
+
+  /// A plan of the CPU's adds its steps, its memory, its kernels and the page.
+  void finish(const Trace& trace, const Executable& executable, const Words& replay) override {
+    const auto* plan = dynamic_cast<const Plan*>(&executable);
+    if (plan == nullptr) return;
+    const dump::Outline outline = dump::outline_of(trace, *plan, replay);
+    write("steps", dump::list_steps(outline));
+    write("memory", dump::list_memory(outline));
+    write_kernels(folder_ / "kernels", outline);
+    write_file(folder_ / "index.html",
+               dump::draw_page(folder_.filename().string(), outline, stages_));
+  }
+
+ private:
+  Path folder_;
+  std::vector<std::string> stages_;  // Their files' names.
+};
+
 }  // namespace
 
-Dump::Dump(const Trace& trace) {
+std::unique_ptr<ProgramLog> start_dump(const Trace& trace) {
   const char* root = std::getenv("WICK_DUMP");
-  if (root == nullptr || *root == '\0') return;
-  static int programs = 0;
-  // In a container, every run may have the same process id.
-  do {
-    folder_ = Path(root) / text("program-", getpid(), '-', programs++);
-  } while (!make_folder(folder_));
-  write_stage("trace", dump::list_trace(trace));
-}
-
-void Dump::write_stage(std::string_view stage, const std::string& contents) {
-  stages_.push_back(text(std::setfill('0'), std::setw(2), stages_.size(), '-', stage, ".txt"));
-  write_file(folder_ / stages_.back(), contents);
-}
-
-void Dump::finish(const Trace& trace, const Plan& plan, const Words& replay,
-                  const kernels::Machine& machine) {
-  if (folder_.empty()) return;
-  // Taken out first, so that a failure is reported only once.
-  Dump last = std::exchange(*this, {});
-  const dump::Outline outline = dump::outline_of(trace, plan, replay, machine);
-  last.write_stage("steps", dump::list_steps(outline));
-  last.write_stage("memory", dump::list_memory(outline));
-  write_kernels(last.folder_ / "kernels", outline);
-  write_file(last.folder_ / "index.html",
-             dump::draw_page(last.folder_.filename().string(), outline, last.stages_));
+  if (root == nullptr || *root == '\0') return nullptr;
+  auto dump = std::make_unique<Dump>(root);
+  dump->write("trace", dump::list_trace(trace));
+  return dump;
 }
 
 }  // namespace wick

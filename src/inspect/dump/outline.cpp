@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <cctype>
 #include <map>
+#include <set>
 
+#include "cpu/kernels/generators.h"
+#include "cpu/plan/labels.h"
 #include "cpu/schedule/printer.h"
-#include "inspect/profile.h"
 #include "support/error.h"
 
 namespace wick::dump {
@@ -57,8 +59,8 @@ class Outliner {
     for (const Output& output : plan.schedule->private_outputs)
       transposed_[output.storage] = numbers(output.transposed);
     add_plan(plan, -1);
-    outline_.arena_bytes = plan.arena.bytes;
-    outline_.workspace_bytes = plan.workspace_bytes;
+    outline_.arena_bytes = plan.image.arena_bytes;
+    outline_.workspace_bytes = plan.image.workspace_bytes;
     return std::move(outline_);
   }
 
@@ -108,7 +110,10 @@ class Outliner {
 
   int add_buffer(const Plan& plan, int id, std::string name) {
     const Buffer& buffer = plan.schedule->buffers[id];
-    const std::string_view place = plan.arena.lenders[id] >= 0 ? "borrowed" : place_of(buffer);
+    const std::vector<Temporary>& temporaries = plan.image.temporaries;
+    const auto temporary = std::ranges::lower_bound(temporaries, id, {}, &Temporary::buffer);
+    std::string_view place = place_of(buffer);
+    if (place == "arena" && temporary->lender >= 0) place = "borrowed";
     const int next = count(outline_.buffers);
     if (place == "input") {
       // Recipes read the same storages as the program does.
@@ -117,8 +122,8 @@ class Outliner {
     }
     outline_.buffers.push_back({.name = std::move(name),
                                 .place = place,
-                                .bytes = plan.bytes[id],
-                                .offset = place == "arena" ? plan.arena.offsets[id] : -1});
+                                .bytes = size_of(buffer.dtype) * buffer.elements.in(replay_),
+                                .offset = place == "arena" ? temporary->offset : -1});
     return next;
   }
 
@@ -127,13 +132,18 @@ class Outliner {
     const Schedule& schedule = *plan.schedule;
     const std::string prefix = result < 0 ? "" : outline_.buffers[result].name + '.';
     std::vector<int> listed(schedule.buffers.size());
-    for (const int id : plan.buffers) {
+    std::set<int> used;
+    for (const Step& step : schedule.steps) {
+      for (const Use& use : uses_of(step)) used.insert(use.buffer);
+    }
+    for (const int id : used) {
       const Buffer& buffer = schedule.buffers[id];
       listed[id] =
           buffer.storage == Schedule::kKeptStorage
               ? result
               : add_buffer(plan, id, (buffer.storage < 0 ? prefix : "") + name_of(schedule, id));
-      if (buffer.kind == Buffer::Kind::Kept) add_plan(*plan.recipes[buffer.recipe], listed[id]);
+      if (buffer.kind == Buffer::Kind::Kept)
+        add_plan(dynamic_cast<const Plan&>(*plan.recipes[buffer.recipe]), listed[id]);
     }
     Schedule alone{.buffers = schedule.buffers};
     for (const Step& step : schedule.steps) {
@@ -208,9 +218,8 @@ class Outliner {
 
 }  // namespace
 
-Outline outline_of(const Trace& trace, const Plan& plan, const Words& replay,
-                   const kernels::Machine& machine) {
-  return Outliner(trace, replay, machine).run(plan);
+Outline outline_of(const Trace& trace, const Plan& plan, const Words& replay) {
+  return Outliner(trace, replay, plan.machine).run(plan);
 }
 
 }  // namespace wick::dump

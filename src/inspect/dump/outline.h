@@ -4,6 +4,8 @@
 #include <string>
 
 #include "cpu/plan/plan.h"
+#include "loops/loops.h"
+#include "trace/trace.h"
 
 namespace wick::dump {
 
@@ -59,7 +61,6 @@ struct Outline {
 };
 
 /// It refers to the plan, and so must not outlive it.
-Outline outline_of(const Trace& trace, const Plan& plan, const Words& replay,
-                   const kernels::Machine& machine);
+Outline outline_of(const Trace& trace, const Plan& plan, const Words& replay);
 
 }  // namespace wick::dump

@@ -4,12 +4,12 @@
 
 #include <torch/library.h>
 
-#include "cpu/model/target.h"
-#include "cpu/plan/kernel_cache.h"
+#include "cpu/backend.h"
 #include "device/late_errors.h"
 #include "device/metrics.h"
 #include "device/options.h"
 #include "device/recorder.h"
+#include "device/runner.h"
 #include "torch/api/registration.h"
 #include "torch/inspect/install.h"
 #include "torch/inspect/request.h"
@@ -36,11 +36,9 @@ torch::Library& library(const char* name, Key key) {
 /// No tensor reaches these kernels unless it is the device's, or a stand-in of torch.compile's.
 void register_kernels() {
   // A wrong setting in the environment is better reported now than at the first operator.
-  host_target();
   current_options();
-  install_host(torch_host());
+  install_runner(torch_host(), std::make_unique<CpuBackend>(host_target(), KeepKernels::OnDisk));
   install_diagnostics();
-  keep_kernels_on_disk();
   prepare_for_forks();
   torch::Library& aten = library("aten", Key::PrivateUse1);
   register_tensor_operators(aten);

@@ -82,11 +82,10 @@ Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
   };
 
   for (int number = 0; number < count(replay_.trace.slots()); ++number) {
-    const Slot& slot = replay_.trace.slots()[number];
-    const int region = region_of(*slot.storage);
-    if (region >= 0) replay_.inputs[region].is_written = slot.is_written;
+    const int region = region_of(replay_.trace.storage(number));
+    if (region >= 0) replay_.inputs[region].is_written = replay_.trace.slots()[number].is_written;
     if (region < 0 || !is_frozen_[region]) replay_.trace.expect_change(number);
-    keep_if_constant(slot.storage);
+    keep_if_constant(replay_.trace.storages()[number]);
   }
   std::map<const Storage*, int> fresh;
   for (const c10::IValue& value : outputs) {

@@ -6,6 +6,7 @@
 
 #include <unordered_map>
 
+#include "device/lock.h"
 #include "torch/tensor/storages.h"
 
 namespace wick::bridge {
@@ -18,19 +19,17 @@ using Key = c10::DispatchKey;
 // Negative, unlike the region that starts a tensor.
 enum Tag : int8_t { kNone = -4, kInteger, kBool, kReal };
 
-// An entry's weak reference keeps its key from being reused. Never destroyed, like the device.
-auto& frozen_storages() {
-  static auto* storages = new std::unordered_map<const c10::StorageImpl*, FrozenStorage>;
-  return *storages;
-}
+// An entry's weak reference keeps its key from being reused.
+constinit UnderDeviceLock<std::unordered_map<const c10::StorageImpl*, FrozenStorage>>
+    frozen_storages;
 
 FrozenStorage& frozen_storage(const c10::Storage& storage) {
   c10::StorageImpl* source = storage.unsafeGetStorageImpl();
-  auto found = frozen_storages().find(source);
-  if (found == frozen_storages().end() || found->second.stand_in.nbytes() != storage.nbytes()) {
+  auto found = frozen_storages->find(source);
+  if (found == frozen_storages->end() || found->second.stand_in.nbytes() != storage.nbytes()) {
     const FrozenStorage fresh{storage.getWeakStorageImpl(),
                               make_storage(static_cast<int64_t>(storage.nbytes()))};
-    found = frozen_storages().insert_or_assign(source, fresh).first;
+    found = frozen_storages->insert_or_assign(source, fresh).first;
   }
   return found->second;
 }
@@ -155,7 +154,7 @@ std::vector<IValue> Inputs::over(const std::vector<c10::Storage>& storages) cons
 }
 
 void forget_frozen_storage(const c10::StorageImpl* source) {
-  if (const auto entry = frozen_storages().extract(source))
+  if (const auto entry = frozen_storages->extract(source))
     core_storage(entry.mapped().stand_in)->drop_derived();
 }
 

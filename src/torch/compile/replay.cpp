@@ -26,12 +26,14 @@ void draw(const Replay::Draw& draw) {
 }
 
 /// A program that fails has changed nothing, and eager's kernels know the error to raise.
-void execute(const Plan& plan, const Trace& trace, Host& host) {
+void execute(const Executable& plan, const DeviceTrace& trace) {
+  Runner& runner = device_runner();
   ++metrics().executions;
-  const std::exception_ptr error = observed(
-      trace, false, [&] { return run(plan, trace, host) ? nullptr : interpret(trace, host); });
+  const std::exception_ptr error = observed(trace, false, [&] {
+    return runner.run(plan, trace) ? nullptr : interpret(trace, runner.host());
+  });
   if (!error) return;
-  for (const Slot& slot : trace.slots()) slot.storage->assign(nullptr);
+  for (const auto& storage : trace.storages()) storage->assign(nullptr);
   std::rethrow_exception(error);
 }
 
@@ -49,7 +51,7 @@ Tensor view_of(const Region& region, const Tensor& model) {
 
 }  // namespace
 
-std::vector<c10::IValue> Replay::run(const Inputs& given, const Plan* plan, Host& host) const {
+std::vector<c10::IValue> Replay::run(const Inputs& given, const Executable* plan) const {
   const std::vector<Region>& regions = given.regions();
   const auto unbind = c10::make_scope_exit([&] {
     for (int i = 0; i < count(inputs); ++i) {
@@ -63,7 +65,7 @@ std::vector<c10::IValue> Replay::run(const Inputs& given, const Plan* plan, Host
   for (const auto& [storage, contents] : constants)
     std::memcpy(storage->memory().get(), contents.get(), storage->bytes());
   for (const Draw& each : draws) draw(each);
-  if (plan != nullptr) execute(*plan, trace, host);
+  if (plan != nullptr) execute(*plan, trace);
 
   std::vector<c10::Storage> storages;
   storages.reserve(fresh.size());

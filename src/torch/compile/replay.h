@@ -3,7 +3,7 @@
 
 #include <ATen/core/dispatch/Dispatcher.h>
 
-#include "cpu/plan/plan.h"
+#include "device/runner.h"
 #include "torch/compile/inputs.h"
 
 namespace wick::bridge {
@@ -37,9 +37,9 @@ struct Replay {
   };
 
   /// `plan` is null if the trace is empty.
-  std::vector<c10::IValue> run(const Inputs& given, const Plan* plan, Host& host) const;
+  std::vector<c10::IValue> run(const Inputs& given, const Executable* plan) const;
 
-  Trace trace;
+  DeviceTrace trace;
   std::vector<Input> inputs;  // By region.
   std::vector<Draw> draws;
   std::vector<Constant> constants;

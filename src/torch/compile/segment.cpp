@@ -40,12 +40,12 @@ class Segment final : public torch::CustomClassHolder {
     repeats_ = replay == planned_ ? repeats_ + 1 : 0;
     if (repeats_ < ProgramCache::kRecurrences) {
       planned_ = nullptr;
-      plan_ = replay->trace.size() > 0 ? &programs_.plan_for(replay->trace, torch_host(),
-                                                             compile_mode() == CompileMode::Auto)
-                                       : nullptr;
+      plan_ = replay->trace.size() > 0
+                  ? &programs_.plan_for(replay->trace, compile_mode() == CompileMode::Auto)
+                  : nullptr;
       planned_ = replay;
     }
-    return list_of(replay->run(*inputs, plan_, torch_host()));
+    return list_of(replay->run(*inputs, plan_));
   }
 
   /// The arguments' stand-ins, or None if the calls must run one by one.
@@ -89,13 +89,13 @@ class Segment final : public torch::CustomClassHolder {
 
   InputRules rules_;
   OptionChanges changes_;
-  ProgramCache programs_;
+  ProgramCache programs_{device_runner()};
   Lru<Replay> replays_{kMostReplays};
   Words key_;
   // A plan lasts until the next is asked for, so a loop over one geometry soon stops asking.
   const Replay* planned_ = nullptr;
   int64_t repeats_ = 0;
-  const Plan* plan_ = nullptr;
+  const Executable* plan_ = nullptr;
   std::unique_ptr<Capture> capture_;
   Words capture_key_;
 };
@@ -109,6 +109,7 @@ void make_segment(const c10::OperatorHandle&, Stack* stack) {
   if (arguments[5].isString())
     changes.convolution = parse_convolution_mode(arguments[5].toStringView());
   torch::jit::drop(*stack, 6);
+  const DeviceLock lock = lock_device();
   stack->push_back(
       IValue::make_capsule(c10::make_intrusive<Segment>(std::move(rules), std::move(changes))));
 }

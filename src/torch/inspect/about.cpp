@@ -9,11 +9,18 @@
 namespace wick::bridge {
 namespace {
 
-/// LLVM's version, the instruction set, its vectors' bytes, its registers, and the bytes of L2.
-std::tuple<std::string, std::string, int64_t, int64_t, int64_t> describe_machine() {
+/// The instruction set, its vectors' bytes, its registers, and the types of its dot products.
+using Instructions = std::tuple<std::string, int64_t, int64_t, std::vector<std::string>>;
+
+/// LLVM's version, the instructions, and the bytes of each cache.
+std::tuple<std::string, Instructions, std::vector<int64_t>> describe_machine() {
   const Target& target = host_target();
-  return {std::string(jit::llvm_version()), std::string(target.isa), target.vector_bytes,
-          target.vector_registers, target.l2_bytes};
+  std::vector<std::string> dots;
+  if (target.has_byte_dots) dots.emplace_back("int8");
+  if (target.has_bfloat16_dots) dots.emplace_back("bfloat16");
+  return {std::string(jit::llvm_version()),
+          {std::string(target.isa), target.vector_bytes, target.vector_registers, dots},
+          {target.l1_bytes, target.l2_bytes, target.l3_bytes}};
 }
 
 /// The folder, whether it can be used, its kernels and their bytes.

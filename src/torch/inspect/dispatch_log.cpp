@@ -251,9 +251,17 @@ class DispatchLog final : public Watcher {
   std::vector<Entry> open_ = std::vector<Entry>(1);
 };
 
-void start_dispatch_log() { switch_on(current_log, "trace_dispatch"); }
+void start_dispatch_log() {
+  const DeviceLock lock = lock_device();
+  switch_on(current_log, "trace_dispatch");
+}
 
-std::vector<Row> stop_dispatch_log() { return switch_off(current_log, "trace_dispatch")->rows(); }
+std::vector<Row> stop_dispatch_log() {
+  DeviceLock lock = lock_device();
+  const std::unique_ptr<DispatchLog> log = switch_off(current_log, "trace_dispatch");
+  lock.unlock();
+  return log->rows();
+}
 
 }  // namespace
 

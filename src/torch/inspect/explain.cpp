@@ -127,7 +127,7 @@ class Journal final : public Watcher {
   bool was_interpreted_ = false;
 };
 
-Journal* journal = nullptr;
+constinit UnderDeviceLock<Journal*> journal;
 
 void start_explaining() { switch_on(journal, "explain"); }
 

@@ -1,7 +1,6 @@
 #include "torch/inspect/install.h"
 
-#include <utility>
-
+#include "inspect/dump/dump.h"
 #include "jit/perf_map.h"
 #include "torch/inspect/profile.h"
 #include "torch/inspect/recompiles.h"
@@ -12,6 +11,8 @@ namespace {
 
 class Diagnostics final : public Observer {
  public:
+  std::unique_ptr<ProgramLog> log_for(const Trace& trace) override { return start_dump(trace); }
+
   void note(const Compilation& compilation) override {
     if (is_in_watcher()) return;
     if (!compilation.is_new_program) return announce(compilation, nullptr);
@@ -21,7 +22,7 @@ class Diagnostics final : public Observer {
 
   KernelObserver* kernel_observer() override { return is_in_watcher() ? nullptr : kernel_timer(); }
 
-  std::exception_ptr watch(const Trace& trace, bool is_bound, const Run& run) override {
+  std::exception_ptr watch(const DeviceTrace& trace, bool is_bound, const Run& run) override {
     return watch_execution(trace, is_bound, run);
   }
 };
@@ -30,7 +31,8 @@ class Diagnostics final : public Observer {
 
 void install_diagnostics() {
   jit::is_under_perf();  // A wrong setting is better reported now than at the first compile.
-  delete std::exchange(observer(), new Diagnostics);
+  const DeviceLock lock = lock_device();
+  observer() = std::make_unique<Diagnostics>();
 }
 
 }  // namespace wick::bridge

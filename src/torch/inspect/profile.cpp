@@ -22,7 +22,7 @@ struct Profiler final : Watcher {
   std::map<std::string, std::pair<int64_t, double>> pytorch_kernels;
 };
 
-Profiler* profiler = nullptr;
+constinit UnderDeviceLock<Profiler*> profiler;
 
 constexpr at::RecordScope kScope = at::RecordScope::FUNCTION;
 
@@ -31,9 +31,9 @@ class KernelTimer final : public KernelObserver {
   void start(const KernelCall& call) override {
     if (!work_) work_.emplace();
     if (event_.emplace(kScope).isActive())
-      event_->before(kernel_name(origins_of(*call.step)), c10::ArrayRef<const c10::IValue>());
+      event_->before(call.label->name, c10::ArrayRef<const c10::IValue>());
     // The other threads do not wait for this one, so the totals are added up later.
-    if (profiler != nullptr) starts_.emplace_back(&call, Clock::now());
+    if (*profiler != nullptr) starts_.emplace_back(&call, Clock::now());
   }
 
   void stop() override {
@@ -41,7 +41,7 @@ class KernelTimer final : public KernelObserver {
     work_.reset();
     for (Clock::time_point end = Clock::now(); !starts_.empty(); starts_.pop_back()) {
       const auto [call, start] = starts_.back();
-      profiler->profile.add(*call, std::exchange(end, start) - start);
+      (*profiler)->profile.add(*call, std::exchange(end, start) - start);
     }
   }
 
@@ -63,9 +63,8 @@ std::tuple<std::vector<KernelRow>, std::vector<OperatorRow>> stop_profile() {
   const std::unique_ptr<Profiler> stopped = switch_off(profiler, "profile");
   std::vector<KernelRow> kernels;
   for (const auto& [key, totals] : stopped->profile.kernels()) {
-    kernels.emplace_back(key.first, key.second,
-                         std::vector<std::string>(totals.operators.begin(), totals.operators.end()),
-                         totals.calls, totals.seconds, totals.operations, totals.bytes);
+    kernels.emplace_back(key.first, key.second, totals.operators, totals.calls, totals.seconds,
+                         totals.operations, totals.bytes);
   }
   std::vector<OperatorRow> operators;
   operators.reserve(stopped->pytorch_kernels.size());
@@ -77,8 +76,8 @@ std::tuple<std::vector<KernelRow>, std::vector<OperatorRow>> stop_profile() {
 }  // namespace
 
 KernelObserver* kernel_timer() {
-  static auto* timer = new KernelTimer;
-  return profiler != nullptr || at::getStepCallbacksUnlessEmpty(kScope) ? timer : nullptr;
+  static constinit UnderDeviceLock<KernelTimer> timer;
+  return *profiler != nullptr || at::getStepCallbacksUnlessEmpty(kScope) ? &*timer : nullptr;
 }
 
 TORCH_LIBRARY_FRAGMENT(wick, api) {

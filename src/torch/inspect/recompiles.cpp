@@ -46,17 +46,14 @@ struct State {
   std::set<std::string> files;
 };
 
-State& state() {
-  static auto* instance = new State;
-  return *instance;
-}
+constinit UnderDeviceLock<State> state;
 
 void warn(const Change& change, const Site& site) {
   const auto [file, line, function] = source_lines({site})[0];
   DeviceLock lock = lock_device();
-  state().lookout.stop();
+  state->lookout.stop();
   // A verbatim warning is shown at the place that it names, whose text must outlive this call.
-  const std::string& kept = *state().files.insert(file.empty() ? "wick" : file).first;
+  const std::string& kept = *state->files.insert(file.empty() ? "wick" : file).first;
   lock.unlock();
   c10::warn(c10::Warning(
       c10::UserWarning(), {"", kept.c_str(), static_cast<uint32_t>(line)},
@@ -68,7 +65,7 @@ void warn(const Change& change, const Site& site) {
 }  // namespace
 
 Change note_new_program(const Compilation& compilation) {
-  auto& [history, lookout, warned_subjects, files] = state();
+  auto& [history, lookout, warned_subjects, files] = *state;
   Change change = history.add(compilation.trace, compilation.outputs);
   if (change.repeats < kTolerableRepeats - 1 || change.kind == Change::Kind::Nothing ||
       warned_subjects.contains(change.subject)) {

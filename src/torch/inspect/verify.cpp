@@ -11,7 +11,6 @@
 #include "torch/record/encode.h"
 #include "torch/tensor/aliases.h"
 #include "torch/tensor/dtypes.h"
-#include "torch/tensor/host.h"
 
 namespace wick::bridge {
 namespace {
@@ -105,7 +104,7 @@ IValue reproduction_of(const Fault& fault, const Trace& trace) {
     for (const Argument* tensor : instruction.tensors()) {
       const int slot = tensor->storage;
       if (storages.has(slot)) continue;
-      const int64_t length = trace.slots()[slot].storage->bytes() / size_of(tensor->dtype);
+      const int64_t length = trace.length_of(slot);
       storages.add(slot, fault.inputs.contains(slot) ? fault.inputs.at(slot).copy()
                                                      : Block::zeros(tensor->dtype, length));
       inputs.emplace_back(storages.whole(slot, tensor->dtype));
@@ -139,7 +138,8 @@ class Verifier final : public Watcher {
 
   void will_run(const Execution& execution) override {
     pending_.reset();
-    if (!finding) pending_.emplace(execution.trace, torch_host(), oracle_, programs_, tolerance_);
+    if (!finding)
+      pending_.emplace(execution.trace, device_runner(), oracle_, programs_, tolerance_);
   }
 
   std::exception_ptr has_run(const Execution& execution) override {
@@ -169,11 +169,11 @@ class Verifier final : public Watcher {
 
   std::optional<double> tolerance_;
   CpuKernels oracle_;
-  ProgramCache programs_;
+  ProgramCache programs_{device_runner()};
   std::optional<Verification> pending_;
 };
 
-Verifier* verifier = nullptr;
+constinit UnderDeviceLock<Verifier*> verifier;
 
 void start_verifying(std::optional<double> tolerance) { switch_on(verifier, "verify", tolerance); }
 

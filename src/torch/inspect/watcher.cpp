@@ -15,15 +15,12 @@ namespace {
 
 struct Watchers {
   std::vector<Watcher*> all;
-  std::atomic<bool> need_sites = false;
   /// By the position in a recorder's trace. A later trace overwrites them.
   std::map<const Trace*, std::vector<Site>> sites;
 };
 
-Watchers& watchers() {
-  static auto* instance = new Watchers;
-  return *instance;
-}
+constinit UnderDeviceLock<Watchers> watchers;
+constinit std::atomic<bool> need_sites = false;
 
 thread_local Visit* innermost = nullptr;
 thread_local bool in_watcher = false;
@@ -36,14 +33,14 @@ void tell_watchers(const Call& call) {
     ~Scope() { in_watcher = false; }
   } const scope;
   // One may detach itself.
-  for (Watcher* watcher : std::vector(watchers().all)) call(*watcher);
+  for (Watcher* watcher : std::vector(watchers->all)) call(*watcher);
 }
 
 void note_change_of_watchers() {
-  Watchers& now = watchers();
-  now.need_sites = std::any_of(now.all.begin(), now.all.end(),
-                               [](const Watcher* watcher) { return watcher->needs_sites(); });
-  if (!now.need_sites) now.sites.clear();
+  Watchers& now = *watchers;
+  need_sites = std::any_of(now.all.begin(), now.all.end(),
+                           [](const Watcher* watcher) { return watcher->needs_sites(); });
+  if (!need_sites) now.sites.clear();
   Observer::is_watched = !now.all.empty();
 }
 
@@ -72,7 +69,7 @@ std::string cause_of(const Visit& visit) {
 
 void note_site_of_last_instruction(const Site& site) {
   const Trace& trace = Recorder::current().trace();
-  std::vector<Site>& sites = watchers().sites[&trace];
+  std::vector<Site>& sites = watchers->sites[&trace];
   sites.resize(trace.size());
   if (!sites.empty()) sites.back() = site;
 }
@@ -103,7 +100,7 @@ Visit* Request::begin(Purpose purpose, std::string_view op, const Instruction* i
   Site site;
   if (innermost != nullptr) {
     site = innermost->site;
-  } else if (watchers().need_sites && purpose != Purpose::LibraryCall) {
+  } else if (need_sites && purpose != Purpose::LibraryCall) {
     site = current_site();
   }
   auto* visit = new Visit{purpose, op, instruction, innermost, std::move(site), current_settings()};
@@ -115,7 +112,7 @@ void Request::end(Visit* visit) {
   const std::unique_ptr<Visit> owner(visit);
   if (std::uncaught_exceptions() == visit->exceptions) {
     const DeviceLock lock = lock_device();
-    if (visit->has_recorded() && watchers().need_sites) note_site_of_last_instruction(visit->site);
+    if (visit->has_recorded() && need_sites) note_site_of_last_instruction(visit->site);
     tell_watchers([&](Watcher& watcher) { watcher.served(*visit); });
   }
   innermost = visit->outer;
@@ -124,23 +121,24 @@ void Request::end(Visit* visit) {
 }
 
 void attach(Watcher& watcher) {
-  watchers().all.push_back(&watcher);
+  watchers->all.push_back(&watcher);
   note_change_of_watchers();
 }
 
 void detach(Watcher& watcher) {
-  std::erase(watchers().all, &watcher);
+  std::erase(watchers->all, &watcher);
   note_change_of_watchers();
 }
 
 Site site_of(const Trace& trace, int position) {
-  const auto found = watchers().sites.find(&trace);
-  if (found != watchers().sites.end() && position >= 0 && position < count(found->second))
+  const auto found = watchers->sites.find(&trace);
+  if (found != watchers->sites.end() && position >= 0 && position < count(found->second))
     return found->second[position];
   return innermost != nullptr ? innermost->site : nullptr;
 }
 
-std::exception_ptr watch_execution(const Trace& trace, bool is_bound, const Observer::Run& run) {
+std::exception_ptr watch_execution(const DeviceTrace& trace, bool is_bound,
+                                   const Observer::Run& run) {
   Visit* const visit = innermost;
   Execution execution{trace,
                       is_bound           ? "bound"

@@ -50,7 +50,7 @@ std::string reason_for_library_call(const Instruction& instruction);
 
 /// One run of a trace.
 struct Execution {
-  const Trace& trace;
+  const DeviceTrace& trace;
   /// Such as "host read" or "fallback of aten::nonzero".
   std::string cause;
   Site site;
@@ -87,7 +87,8 @@ void detach(Watcher& watcher);
 Site site_of(const Trace& trace, int position);
 
 /// Wraps an execution for the watchers.
-std::exception_ptr watch_execution(const Trace& trace, bool is_bound, const Observer::Run& run);
+std::exception_ptr watch_execution(const DeviceTrace& trace, bool is_bound,
+                                   const Observer::Run& run);
 void announce(const Compilation& compilation, const Change* change);
 /// Whether a watcher is being called. What it runs itself is not the user's work.
 bool is_in_watcher();
@@ -98,7 +99,6 @@ void after_request(std::function<void()> task);
 /// Makes the watcher behind one of the package's context managers. `active` holds it meanwhile.
 template <typename Tool, typename... Arguments>
 void switch_on(Tool*& active, const char* name, const Arguments&... arguments) {
-  const DeviceLock lock = lock_device();
   if (active != nullptr) fail(name, "() is in use already, and cannot be nested");
   active = new Tool(arguments...);
   attach(*active);
@@ -106,10 +106,23 @@ void switch_on(Tool*& active, const char* name, const Arguments&... arguments) {
 
 template <typename Tool>
 std::unique_ptr<Tool> switch_off(Tool*& active, const char* name) {
-  const DeviceLock lock = lock_device();
   if (active == nullptr) fail(name, "() is not in use");
   detach(*active);
   return std::unique_ptr<Tool>(std::exchange(active, nullptr));
+}
+
+// The same, for a tool that is on for all threads. These take the lock themselves.
+
+template <typename Tool, typename... Arguments>
+void switch_on(UnderDeviceLock<Tool*>& active, const char* name, const Arguments&... arguments) {
+  const DeviceLock lock = lock_device();
+  switch_on(*active, name, arguments...);
+}
+
+template <typename Tool>
+std::unique_ptr<Tool> switch_off(UnderDeviceLock<Tool*>& active, const char* name) {
+  const DeviceLock lock = lock_device();
+  return switch_off(*active, name);
 }
 
 }  // namespace wick::bridge

@@ -232,14 +232,15 @@ class Predictor {
     return first;
   }
 
-  /// The call alone in a trace, over storages that hold nothing.
+  /// The call alone in a trace.
   Trace scratch_trace() const {
     Trace trace;
     std::vector<int> slots;
     const auto add_slot = [&](const Tensor& tensor) {
       if (tensor.is_cpu()) return;
-      slots.push_back(trace.add_slot(std::make_shared<Storage>(tensor.storage().nbytes()),
-                                     known_dtype(tensor.scalar_type())));
+      const DType dtype = known_dtype(tensor.scalar_type());
+      const auto bytes = static_cast<int64_t>(tensor.storage().nbytes());
+      slots.push_back(trace.add_slot(dtype, bytes / size_of(dtype), /*existed=*/false));
     };
     std::vector<Tensor> results;
     for (const auto& result : prediction_.results) {

@@ -8,9 +8,9 @@
 #include <limits>
 #include <map>
 
-#include "device/recorder.h"
+#include "device/lock.h"
+#include "device/runner.h"
 #include "runtime/memory_use.h"
-#include "runtime/shared_arena.h"
 #include "torch/tensor/storages.h"
 
 namespace wick::bridge {
@@ -41,7 +41,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
 
   void emptyCache(c10::MempoolId_t) override {
     const DeviceLock lock = lock_device();
-    release_spare_memory();
+    device_runner().release_spare_memory();
   }
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override {

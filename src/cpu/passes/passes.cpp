@@ -1,12 +1,9 @@
-#include "passes/passes.h"
+#include "cpu/passes/passes.h"
 
 namespace wick {
 
-std::vector<Pass> pipeline(const Target& target, const StorageFacts& storages) {
+std::vector<Pass> cpu_passes(const Target& target, const StorageFacts& storages) {
   return {
-      {"simplify", simplify},
-      {"narrow_updates", narrow_updates},
-      {"fuse_attention", fuse_attention},
       {"pack_contractions",
        [=](const Graph& in) { return pack_contractions(in, target, storages.changing); }},
       {"propagate_layout", propagate_layout},
@@ -19,13 +16,13 @@ std::vector<Pass> pipeline(const Target& target, const StorageFacts& storages) {
   };
 }
 
-Graph optimize(Graph graph, const Target& target, const PassObserver& observe,
-               const StorageFacts& storages) {
+std::vector<Pass> pipeline(const Target& target) {
+  return joined(portable_passes(), cpu_passes(target));
+}
+
+Graph optimize(Graph graph, const Target& target) {
   verify(graph);
-  for (const Pass& pass : pipeline(target, storages)) {
-    graph = pass.run(graph);
-    if (observe) observe(pass.name, graph);
-  }
+  graph = run_passes(std::move(graph), pipeline(target));
   verify(graph);
   return graph;
 }

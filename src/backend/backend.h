@@ -1,0 +1,68 @@
+// All that the device knows of whatever computes for it.
+//
+// A graph becomes a program, and a program at given extents becomes an executable. One thread at a
+// time may use a back end and its programs. Executables never change, so any number may run them.
+#pragma once
+
+#include "passes/passes.h"
+#include "runtime/run.h"
+
+namespace wick {
+
+/// What the trace knows of each storage. A list may end early, which means false.
+struct StorageFacts {
+  /// It has other contents in each run, so nothing is kept of it.
+  std::vector<bool> changing;
+  std::vector<bool> may_be_private;
+};
+
+/// An output that is left in the private layout, and its rows and columns in eager's.
+struct PrivateOutput {
+  int storage = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+};
+
+class Executable {
+ public:
+  virtual ~Executable() = default;
+
+  virtual const Interface& interface() const = 0;
+  /// As `run` for an image. It touches nothing but its arguments.
+  [[nodiscard]] virtual Outcome run(Buffers& buffers, Context& context) const = 0;
+
+  /// What computes each kept port. A recipe has one fresh port, its result.
+  std::vector<std::shared_ptr<const Executable>> recipes;
+  /// For a recipe: equal for two, of any programs, that do the same to their storages.
+  int64_t identity = 0;
+  std::vector<PrivateOutput> private_outputs;
+};
+
+class Backend {
+ public:
+  struct Planned {
+    std::shared_ptr<const Executable> executable;
+    /// Those that no cache had.
+    int64_t kernels_compiled = 0;
+  };
+
+  /// Its extents are still those of a shape tape. It must not outlive its back end.
+  class Program {
+   public:
+    virtual ~Program() = default;
+
+    /// For a replay of that tape, and for a team of this size, which also helps to compile.
+    virtual Planned plan(const Words& replay, Team& team) = 0;
+  };
+
+  virtual ~Backend() = default;
+
+  /// The graph is portable. The shape tape is recording, so each test of an extent leaves a guard.
+  virtual std::unique_ptr<Program> compile(Graph graph, const StorageFacts& storages,
+                                           const StageLog& log) = 0;
+
+  /// Memory for a storage that an executable is to write.
+  virtual Memory allocate(int64_t bytes) = 0;
+};
+
+}  // namespace wick

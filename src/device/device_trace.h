@@ -1,0 +1,41 @@
+// A trace, and the storages that its slots stand for.
+#pragma once
+
+#include <memory>
+
+#include "device/storage.h"
+#include "trace/trace.h"
+
+namespace wick {
+
+/// Use it under the device lock.
+class DeviceTrace : public Trace {
+ public:
+  DeviceTrace() = default;
+  /// With a storage for each of its slots.
+  DeviceTrace(Trace trace, std::vector<std::shared_ptr<Storage>> storages);
+
+  const std::vector<std::shared_ptr<Storage>>& storages() const { return storages_; }
+  Storage& storage(int slot) const { return *storages_[slot]; }
+  /// Whether it is written, and something is left to see that.
+  bool is_output(int slot) const { return slots()[slot].is_written && storages_[slot]->is_held(); }
+  /// The instructions that came before the storage was made. The host may fill it ahead of their
+  /// running.
+  int made_after(int slot) const { return made_after_[slot]; }
+
+  int add_slot(std::shared_ptr<Storage> storage, DType dtype);
+  /// Call it after each instruction.
+  void note_moment() { moments_.push_back(Storage::latest_version()); }
+  /// Ends the trace by noting the layouts that its storages have now. Those that it makes may get
+  /// the private one if `allows_private`, except for the `awaited` one.
+  void note_layouts(bool allows_private, const Storage* awaited);
+  void clear();
+
+ private:
+  // By slot.
+  std::vector<std::shared_ptr<Storage>> storages_;
+  std::vector<int> made_after_;
+  Words moments_;  // By instruction: the latest version of any storage when it was recorded.
+};
+
+}  // namespace wick

@@ -1,0 +1,43 @@
+// Machine code, and one call of it.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "support/words.h"
+
+namespace wick {
+
+/// The signature of every kernel. `arguments` holds extents, strides and indices into `buffers`;
+/// one call does the tasks from `begin` up to `end`. The workspace is the calling thread's own.
+using KernelFunction = void (*)(void* const* buffers, const int64_t* arguments, int64_t begin,
+                                int64_t end, void* workspace);
+
+/// Loaded machine code, which is unloaded with its last owner.
+struct MachineCode {
+  KernelFunction function = nullptr;
+  std::shared_ptr<void> owner;
+};
+
+/// What a profiler calls a step, and the operators whose work it does.
+struct KernelLabel {
+  std::string name;
+  std::vector<std::string> operators;
+};
+
+struct KernelCall {
+  std::shared_ptr<const MachineCode> code;
+  Words arguments;
+  int64_t tasks = 1;
+  bool is_parallel = false;
+  /// Whether it is parallel, and long enough for threads to even out their shares.
+  bool is_long = false;
+  int64_t workspace_bytes = 0;
+  // For the profiler.
+  std::shared_ptr<const KernelLabel> label;
+  Words extents;
+  int64_t bytes = 0;
+  double operations = 0;
+};
+
+}  // namespace wick
