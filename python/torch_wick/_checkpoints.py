@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import nn
 
-from ._patches import is_on_device, wrap
+from ._patches import is_on_device
 from ._runtime import sync
 
 
@@ -17,13 +17,9 @@ def _holds_device_tensors(module: nn.Module | None) -> bool:
     )
 
 
-def _load_at_once(load: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
+def load_at_once(load: Callable[..., Any], module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
     """With the copies fused into it, that step would be another program, with other rounding."""
     keys = load(module, *args, **kwargs)
     if _holds_device_tensors(module):
         sync()
     return keys
-
-
-def install() -> None:
-    wrap(nn.Module, "load_state_dict", _load_at_once)

@@ -1,12 +1,11 @@
 """Cuts the trace at optimizer steps, and chooses the form that each optimizer takes."""
 
-import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.optim import Adam, Optimizer
+from torch.optim import Optimizer
 from torch.optim.optimizer import (
     register_optimizer_step_post_hook,
     register_optimizer_step_pre_hook,
@@ -15,9 +14,8 @@ from torch.overrides import has_torch_function
 from torch.utils.weak import WeakIdKeyDictionary
 
 from ._library import native
-from ._patches import is_on_device, wrap_everywhere
+from ._patches import is_on_device
 
-_OTHER_FUNCTIONALS = ("adadelta", "adagrad", "adamax", "nadam", "radam", "rmsprop", "sgd")
 _ADAM_VARIANTS = ("foreach", "fused", "amsgrad", "maximize", "capturable", "differentiable")
 _ADAM_NUMBERS = ("lr", "beta1", "beta2", "weight_decay", "eps")
 
@@ -95,7 +93,7 @@ def _cut_after_step(optimizer: Optimizer, *_: object) -> None:
         raise
 
 
-def _default_form(
+def default_form(
     choose: Callable[..., tuple[bool, bool]], params: list[Tensor], *args: Any, **kwargs: Any
 ) -> tuple[bool, bool]:
     """CPU defaults to a loop over parameters, and some `foreach` forms round differently."""
@@ -123,7 +121,7 @@ def _try_shortcut(lists: tuple[Any, ...], settings: dict[str, Any]) -> bool:
     return bool(native.try_adam_step.default(*lists[:4], lists[5], *numbers, is_decoupled))
 
 
-def _step(functional: Callable[..., None], *lists: Any, **settings: Any) -> None:
+def step(functional: Callable[..., None], *lists: Any, **settings: Any) -> None:
     """CPU's loop takes any setting as a tensor, and the `foreach` forms only the learning rate."""
     if (
         any(isinstance(value, Tensor) for name, value in settings.items() if name != "lr")
@@ -136,18 +134,11 @@ def _step(functional: Callable[..., None], *lists: Any, **settings: Any) -> None
     functional(*lists, **settings)
 
 
-def _step_adam(adam: Callable[..., None], *lists: Any, **settings: Any) -> None:
+def step_adam(adam: Callable[..., None], *lists: Any, **settings: Any) -> None:
     if torch.compiler.is_compiling() or not _try_shortcut(lists, settings):
-        _step(adam, *lists, **settings)
+        step(adam, *lists, **settings)
 
 
 def install() -> None:
-    # `torch.optim` hides its submodules.
-    wrap_everywhere(
-        sys.modules[Optimizer.__module__], "_default_to_fused_or_foreach", _default_form
-    )
-    wrap_everywhere(sys.modules[Adam.__module__], "adam", _step_adam)
-    for name in _OTHER_FUNCTIONALS:
-        wrap_everywhere(sys.modules[f"torch.optim.{name}"], name, _step)
     register_optimizer_step_pre_hook(_before_step)
     register_optimizer_step_post_hook(_cut_after_step)

@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import NoReturn
 
-from ._patches import when_imported
+from ._import_hooks import when_imported
 
 
 class _Refusal:

@@ -1,15 +1,20 @@
-"""Ways to change another package where it offers no hook."""
+"""How a name in another package is replaced. `_wrappers.py` lists the names."""
 
 import functools
 import sys
+import warnings
 from collections.abc import Callable
-from importlib.machinery import ModuleSpec
-from types import ModuleType
+from dataclasses import dataclass
+from types import MethodType, ModuleType
 from typing import Any
 
 import torch
 
-Action = Callable[[ModuleType], None]
+from ._import_hooks import has_submodule, when_imported
+
+Function = Callable[..., Any]
+# From the original to what takes its place.
+Replace = Callable[[Any], Any]
 
 
 def is_on_device(value: object) -> bool:
@@ -20,32 +25,77 @@ def is_on_device(value: object) -> bool:
         )
 
 
-def name_after(function: Any, owner: Any, name: str) -> None:
+def function(wrapper: Function) -> Replace:
+    """`wrapper` is handed the original first, here and below."""
+
+    def replace(original: Function) -> Function:
+        @functools.wraps(original)
+        def wrapped(*args: Any, **kwargs: Any) -> Any:
+            return wrapper(original, *args, **kwargs)
+
+        # TorchScript would compile the original's source with this module's names.
+        vars(wrapped)["__prepare_scriptable__"] = lambda: original
+        return wrapped
+
+    return replace
+
+
+def getter(wrapper: Function) -> Replace:
+    return lambda original: property(function(wrapper)(original.fget), doc=original.__doc__)
+
+
+def on_device(wrapper: Function) -> Function:
+    """It applies only if the first argument is the device's."""
+
+    def choose(original: Function, *args: Any, **kwargs: Any) -> Any:
+        if args and is_on_device(args[0]):
+            return wrapper(original, *args, **kwargs)
+        return original(*args, **kwargs)
+
+    return choose
+
+
+class _Method:
+    """Equals the method that it replaces, which may be a key in a `__torch_function__` table."""
+
+    def __init__(self, original: Function, wrapper: Function) -> None:
+        functools.update_wrapper(self, original)
+        self._original, self._wrapper = original, wrapper
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._wrapper(self._original, *args, **kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Function:
+        return self if instance is None else MethodType(self, instance)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or other is self._original
+
+    def __hash__(self) -> int:
+        return hash(self._original)
+
+    def __repr__(self) -> str:
+        return repr(self._original)
+
+    def __reduce__(self) -> str:
+        name: str = vars(self)["__qualname__"]
+        return name
+
+
+def device_method(wrapper: Function) -> Replace:
+    return lambda original: _Method(original, on_device(wrapper))
+
+
+def _name_after(replacement: Any, owner: Any, name: str) -> None:
     """Pickle finds a function by its name, and must then find this very one."""
     if isinstance(owner, ModuleType):
-        function.__module__, function.__qualname__ = owner.__name__, name
-    else:
-        function.__module__ = owner.__module__
-        function.__qualname__ = f"{owner.__qualname__}.{name}"
+        replacement.__module__, replacement.__qualname__ = owner.__name__, name
+    elif not isinstance(replacement, property):
+        replacement.__module__ = owner.__module__
+        replacement.__qualname__ = f"{owner.__qualname__}.{name}"
 
 
-def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
-    """`wrapper` is handed the original first. A release that lacks the name is left alone."""
-    if (original := getattr(owner, name, None)) is None:
-        return
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    name_after(wrapped, owner, name)
-    # TorchScript would compile the original's source with this module's names.
-    vars(wrapped)["__prepare_scriptable__"] = lambda: original
-    setattr(owner, name, wrapped)
-
-
-def rebind(name: str, original: object, replacement: object) -> None:
-    """Reaches the modules that have already copied the name with `from ... import`."""
+def _rebind(name: str, original: object, replacement: object) -> None:
     for module in list(sys.modules.values()):
         if issubclass(type(module), ModuleType):
             # An ordinary look-up would make a lazy module load.
@@ -54,55 +104,58 @@ def rebind(name: str, original: object, replacement: object) -> None:
                 names[name] = replacement
 
 
-def wrap_everywhere(module: ModuleType, name: str, wrapper: Callable[..., Any]) -> None:
-    original = getattr(module, name)
-    wrap(module, name, wrapper)
-    rebind(name, original, getattr(module, name))
+@dataclass(frozen=True)
+class Wrapper:
+    module: str
+    name: str  # A function, or `Class.attribute`.
+    replace: Replace
+    reason: str
+    # Whether to reach the modules that have already copied the name with `from ... import`.
+    is_copied: bool = False
+    # The name is in whichever module defines this. A package without it only shares the name.
+    beside: str | None = None
+    # Older releases lack the name, and so need no wrapper.
+    is_recent: bool = False
 
+    def owner_in(self, module: ModuleType) -> Any:
+        """The module or class that has the name, or None."""
+        owner: Any = module
+        if self.beside is not None:
+            owner = sys.modules[getattr(module, self.beside).__module__]
+        *path, last = self.name.split(".")
+        for step in path:
+            owner = getattr(owner, step, None)
+        return owner if hasattr(owner, last) else None
 
-class _Loader:
-    """Stands in for a module's loader until the module runs."""
+    def install(self) -> None:
+        package = self.module.partition(".")[0]
+        if package != self.module and self.module not in sys.modules:
+            when_imported(package, self._expect_module)
+        when_imported(self.module, self._apply)
 
-    def __init__(self, loader: Any, action: Action) -> None:
-        self._loader, self._action = loader, action
+    def _expect_module(self, package: ModuleType) -> None:
+        if not has_submodule(package, self.module):
+            self._warn()
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._loader, name)
+    def _apply(self, module: ModuleType) -> None:
+        if self.beside is not None and not hasattr(module, self.beside):
+            return
+        if (owner := self.owner_in(module)) is None:
+            if not self.is_recent:
+                self._warn()
+            return
+        name = self.name.rpartition(".")[2]
+        original = getattr(owner, name)
+        replacement = self.replace(original)
+        _name_after(replacement, owner, name)
+        setattr(owner, name, replacement)
+        if self.is_copied:
+            _rebind(name, original, replacement)
 
-    def exec_module(self, module: Any) -> None:
-        module.__loader__ = module.__spec__.loader = self._loader
-        self._loader.exec_module(module)
-        self._action(module)
-
-
-class _Finder:
-    def __init__(self) -> None:
-        self.actions: dict[str, Action] = {}
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self.actions:
-            return None
-        for finder in sys.meta_path:
-            # Before Python 3.12 a finder may have only `find_module`.
-            if finder is self or not hasattr(finder, "find_spec"):
-                continue
-            spec: Any = finder.find_spec(name, path, target)
-            if spec is not None:
-                # A folder that merely has the name is a namespace package, with no loader.
-                spec.loader = spec.loader and _Loader(spec.loader, self.actions[name])
-                found: ModuleSpec = spec
-                return found
-        return None
-
-
-_finder = _Finder()
-
-
-def when_imported(name: str, action: Action) -> None:
-    """Acts on a module once something else has imported it, which may be never."""
-    if (module := sys.modules.get(name)) is not None:
-        action(module)
-        return
-    if not _finder.actions:
-        sys.meta_path.insert(0, _finder)
-    _finder.actions[name] = action
+    def _warn(self) -> None:
+        warnings.warn(
+            f"wick: this release of {self.module.partition('.')[0]} has no "
+            f"{self.module}.{self.name}, which wick wraps, so the following may hold on the "
+            f"device. {self.reason} Upgrade wick, or use an older release of that package.",
+            stacklevel=1,
+        )

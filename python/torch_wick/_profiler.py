@@ -3,18 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from torch.autograd import profiler
 
-from ._patches import wrap
-
-
-def _time_by_events(initialise: Callable[..., None], *args: Any, **settings: Any) -> None:
+def time_by_events(initialise: Callable[..., None], *args: Any, **settings: Any) -> None:
     """Kineto has no tracer for the device. Without Kineto, the profiler takes the device's time
     from events around each operator."""
     if settings.get("use_device") == "wick":
         settings |= {"use_kineto": False, "use_cpu": True}
     initialise(*args, **settings)
-
-
-def install() -> None:
-    wrap(profiler.profile, "__init__", _time_by_events)

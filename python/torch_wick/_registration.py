@@ -4,19 +4,9 @@ import warnings
 
 import torch
 
-from . import (
-    _checkpoints,
-    _device_module,
-    _distributed,
-    _hugging_face,
-    _optimizers,
-    _other_compilers,
-    _profiler,
-    _raw_access,
-    _safetensors,
-    _torchvision,
-)
+from . import _device_module, _distributed, _optimizers, _other_compilers, _torchvision
 from ._library import native
+from ._wrappers import WRAPPERS
 
 
 def _warn_of_gpus() -> None:
@@ -43,11 +33,8 @@ def register_device() -> None:
     torch._register_device_module("wick", _device_module)
     torch.utils.generate_methods_for_privateuse1_backend(for_storage=True)
     _optimizers.install()
-    _checkpoints.install()
-    _raw_access.install()
     _distributed.install()
-    _profiler.install()
-    _safetensors.install()
     _torchvision.install()
-    _hugging_face.install()
     _other_compilers.install()
+    for wrapper in WRAPPERS:
+        wrapper.install()

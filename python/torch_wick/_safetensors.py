@@ -4,12 +4,9 @@ Libraries such as PEFT name the machine's accelerator to it, even for a model on
 """
 
 from abc import ABC
-from types import ModuleType
 from typing import Any
 
 from torch import Tensor
-
-from ._patches import rebind, when_imported
 
 
 class _Slice:
@@ -51,10 +48,7 @@ class _File:
         return {name: self.get_tensor(name) for name in self._on_host.offset_keys()}
 
 
-def _adapt(safetensors: ModuleType) -> None:
-    if (original := getattr(safetensors, "safe_open", None)) is None:
-        return
-
+def safe_open(original: Any) -> type:
     # The original can be neither subclassed nor changed. This keeps `isinstance` true.
     class SafeOpen(ABC):  # noqa: B024
         __doc__ = original.__doc__
@@ -64,12 +58,7 @@ def _adapt(safetensors: ModuleType) -> None:
                 return original(filename, framework, device, **options)
             return _File(original(filename, framework, "cpu", **options), str(device))
 
-    SafeOpen.__module__ = safetensors.__name__
-    SafeOpen.__name__ = SafeOpen.__qualname__ = "safe_open"
+    SafeOpen.__name__ = "safe_open"
     SafeOpen.register(original)
     SafeOpen.register(_File)
-    rebind("safe_open", original, SafeOpen)
-
-
-def install() -> None:
-    when_imported("safetensors", _adapt)
+    return SafeOpen

@@ -2,8 +2,8 @@
 
 from types import ModuleType
 
+from ._import_hooks import when_imported
 from ._library import native
-from ._patches import when_imported
 
 _CODECS = (
     "decode_gif",

@@ -1,0 +1,90 @@
+"""The table of wrappers: each has its target, a lost one is warned of, and none goes too far."""
+
+import importlib
+import inspect
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+from accelerate import PartialState
+
+import processes
+from torch_wick import _patches
+from torch_wick._wrappers import WRAPPERS
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS, ids=lambda each: f"{each.module}.{each.name}")
+def test_the_target_is_there_and_is_wrapped(wrapper):
+    pytest.importorskip(wrapper.module.partition(".")[0])  # Python 3.10 gets no `kernels`.
+    owner = wrapper.owner_in(importlib.import_module(wrapper.module))
+    assert owner is not None, "the package has lost this name"
+    found = inspect.getattr_static(owner, wrapper.name.rpartition(".")[2])
+    found = found.fget if isinstance(found, property) else found
+    if isinstance(found, type):
+        found = found.__new__
+    assert isinstance(found, _patches._Method) or "torch_wick" in found.__code__.co_filename
+
+
+def package(folder, name, source):
+    (folder / name).mkdir()
+    (folder / name / "__init__.py").write_text(source)
+
+
+def test_a_lost_name_or_module_is_warned_of_with_its_reason(tmp_path):
+    package(tmp_path, "safetensors", "")
+    package(tmp_path, "accelerate", "")
+    # A user's own package may have this name.
+    package(tmp_path, "kernels", "")
+    printed, warned = processes.run(
+        """
+        import torch
+        del torch.nn.Module.load_state_dict
+        import safetensors, torch_wick, accelerate, kernels
+        print((torch.ones(1, device="wick") + 1).item())
+        """,
+        PYTHONPATH=tmp_path,
+    )
+    assert printed == "2.0"
+    assert warned.count("which wick wraps") == 3
+    assert "no torch.nn.Module.load_state_dict" in warned
+    assert "no safetensors.safe_open" in warned
+    assert "no accelerate.state.PartialState._prepare_backend" in warned
+    assert "each rank trains alone" in warned
+
+
+@pytest.mark.parametrize(
+    ("named", "default", "kind"),
+    [
+        (None, "wick", "MULTI_CPU"),
+        ("wick", "cpu", "MULTI_CPU"),
+        ("cpu", "wick", "NO"),
+        ("meta", "wick", "NO"),
+        (None, "cpu", "NO"),
+    ],
+)
+def test_accelerate_gets_gloo_only_for_the_device(named, default, kind, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    named = named and torch.device(named)
+    state = SimpleNamespace(device=named, default_device=torch.device(default))
+    assert PartialState._prepare_backend(state, False, False, "gloo")[1] == kind
+    assert state.device == (named if kind == "NO" else torch.device("wick", 0))
+
+
+def test_accelerate_keeps_a_gpus_backend(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    monkeypatch.setattr("accelerate.state.get_torch_accelerator_backend", lambda: ("cuda", None))
+    state = SimpleNamespace(device=None, default_device=torch.device("cuda"))
+    assert PartialState._prepare_backend(state, False, False, None) == ("nccl", "MULTI_GPU")
+
+
+@pytest.mark.parametrize(
+    "setting", [("ACCELERATE_TORCH_DEVICE", "cpu"), ("ACCELERATE_USE_CPU", "true")], ids=str
+)
+def test_trainer_on_another_device_is_as_without_wick(setting, monkeypatch, tmp_path):
+    monkeypatch.setenv(*setting)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert transformers.TrainingArguments(tmp_path).device.type == "cpu"
+    with pytest.raises(ValueError, match="doesn't support bf16"):
+        transformers.TrainingArguments(tmp_path, bf16=True)
+    PartialState._reset_state()
