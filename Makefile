@@ -164,7 +164,7 @@ docs: $(VENV)/dev.stamp
 lint: setup lint-tools
 	@echo clang-format
 	@clang-format --dry-run -Werror $(CXX_FILES)
-	$(BIN)/python scripts/layers.py
+	$(BIN)/python scripts/folder_order.py
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy

@@ -32,7 +32,7 @@ def prepare_backend(prepare: Function, state: Any, cpu: bool = False, *args: Any
 
 def training_device(listed_device: Function, arguments: Any) -> Any:
     listed = listed_device(arguments)
-    chosen = getattr(arguments.distributed_state, "device", listed)
+    chosen: Any = getattr(arguments.distributed_state, "device", listed)
     return torch.device("wick", 0) if chosen.type == "wick" else listed
 
 

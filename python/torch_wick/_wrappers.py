@@ -28,19 +28,19 @@ _RAW_ACCESS = (
         "torch",
         "Tensor.__dlpack__",
         device_method(_raw_access.export),
-        "A DLPack export lacks pending work, and later operators miss writes through it.",
+        "Consumers of DLPack, such as NumPy, refuse the tensor.",
     ),
     Wrapper(
         "torch",
         "Tensor.__dlpack_device__",
         device_method(_raw_access.dlpack_device),
-        "Consumers of DLPack take the memory for an unknown device's.",
+        "Asking DLPack where the tensor lives raises.",
     ),
     Wrapper(
         "torch.utils.dlpack",
         "to_dlpack",
         function(on_device(_raw_access.export)),
-        "A DLPack capsule names an unknown device, and lacks pending work.",
+        "A capsule names a device that only PyTorch knows.",
         is_copied=True,
     ),
     Wrapper(
@@ -60,7 +60,7 @@ _RAW_ACCESS = (
         "torch",
         "UntypedStorage.is_shared",
         device_method(_raw_access.is_shared),
-        "A storage cannot say that it is private to its process.",
+        "A storage claims to be in shared memory.",
     ),
 )
 

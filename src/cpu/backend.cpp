@@ -1,6 +1,6 @@
 #include "cpu/backend.h"
 
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "cpu/plan/planner.h"
 #include "support/error.h"
 

@@ -5,7 +5,7 @@
 #include <cstring>
 #include <fstream>
 
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "ir/parser.h"
 #include "support/error.h"
 

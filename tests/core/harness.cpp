@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "cpu/backend.h"
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "cpu/plan/planner.h"
 #include "device/lock.h"
 #include "support/error.h"

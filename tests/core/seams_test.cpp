@@ -5,7 +5,7 @@
 #include <future>
 
 #include "cpu/kernels/launch.h"
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "device/metrics.h"
 #include "harness.h"
 #include "jit/jit.h"

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cpu/model/tiles.h"
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "harness.h"
 
 namespace wick {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "support/error.h"
 
 namespace wick {

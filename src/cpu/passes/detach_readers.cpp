@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "ir/build.h"
 
 namespace wick {

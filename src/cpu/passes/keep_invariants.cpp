@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "cpu/passes/invariants.h"
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "ir/build.h"
 
 namespace wick {

@@ -1,4 +1,4 @@
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "ir/build.h"
 
 namespace wick {

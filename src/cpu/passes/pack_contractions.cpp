@@ -1,7 +1,7 @@
 #include "cpu/model/tiles.h"
 #include "cpu/passes/invariants.h"
 #include "cpu/passes/packing.h"
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 
 namespace wick {
 namespace packing {

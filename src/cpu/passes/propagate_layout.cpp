@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "ir/build.h"
 
 namespace wick {

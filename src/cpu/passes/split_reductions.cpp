@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "cpu/passes/passes.h"
+#include "cpu/passes/pipeline.h"
 #include "ir/build.h"
 
 namespace wick {

@@ -73,7 +73,8 @@ class Aliases {
     // Of those for one slot, the longest comes first.
     std::ranges::sort(aliases_, {},
                       [](const Alias& each) { return std::pair(each.slot, -each.bytes); });
-    aliases_.erase(std::ranges::unique(aliases_, {}, &Alias::slot).begin(), aliases_.end());
+    const auto are_alike = [](const Alias& a, const Alias& b) { return a.slot == b.slot; };
+    aliases_.erase(std::unique(aliases_.begin(), aliases_.end(), are_alike), aliases_.end());
     for (Alias& alias : aliases_) {
       alias.storage = alias_storage({Memory(), alias.bytes > 0 ? address_of(alias.slot) : nullptr},
                                     alias.bytes);

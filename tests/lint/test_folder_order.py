@@ -1,4 +1,4 @@
-"""scripts/layers.py objects to each kind of include that it is there to stop."""
+"""scripts/folder_order.py objects to each kind of include that it is there to stop."""
 
 import subprocess
 import sys
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "scripts" / "layers.py"
+SCRIPT = Path(__file__).parents[2] / "scripts" / "folder_order.py"
 
 
 def objection(root, path, line):
