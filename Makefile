@@ -44,8 +44,11 @@ UNDER_ASAN := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 OMP_WAIT_P
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)"
 ASAN_TESTS ?= tests/python
 
+OLDEST_TORCH ?= 2.13
+OLDEST := build-torch-$(OLDEST_TORCH)
+
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
-.PHONY: soak wheel test-install test-bare test-cpp sanitize-device sweep-operators
+.PHONY: soak wheel test-install test-bare test-cpp test-oldest sanitize-device sweep-operators
 .PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
@@ -59,6 +62,7 @@ help:
 	@echo 'make wheel    build a wheel in dist/'
 	@echo 'make test-install  install a wheel, and from git, into fresh environments'
 	@echo 'make test-bare  follow the README in a bare Debian, DEBIAN_SUITE=stable; needs root'
+	@echo 'make test-oldest  build for PyTorch $(OLDEST_TORCH), or OLDEST_TORCH, and run the Python tests'
 	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan, and the runtime under TSan'
 	@echo 'make sanitize-device  run the Python tests, or ASAN_TESTS, with the device under ASan'
@@ -104,6 +108,13 @@ build-asan/installed.stamp: requirements/dev.txt $(BUILD_INPUTS) | $(BIN)/uv bui
 		--reinstall-package torch-wick -C build-dir=build-asan -C cmake.build-type=Sanitize \
 		-C install.strip=false -C cmake.define.CMAKE_CXX_FLAGS='-fsanitize=address -g1' -e .
 	@mv $@.new $@
+
+test-oldest: | $(BIN)/uv build-tools
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(OLDEST)/venv
+	$(BIN)/uv pip install --python $(OLDEST)/venv/bin/python --group dev 'torch==$(OLDEST_TORCH).*'
+	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/uv pip install --python $(OLDEST)/venv/bin/python \
+		--no-build-isolation --no-deps --reinstall-package torch-wick -C build-dir=$(OLDEST) -e .
+	$(subst $(BIN)/,$(OLDEST)/venv/bin/,$(PYTEST_ON_ALL_CORES)) $(TIME_LIMIT) tests/python $(ARGS)
 
 test-cpp: setup
 	cmake -S examples/cpp -B build-example -GNinja -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c \
