@@ -62,15 +62,18 @@ class Runner::Frame : public Buffers {
 
 bool Runner::run(const Executable& executable, const DeviceTrace& trace) {
   Outcome outcome;
+  std::optional<Frame> buffers;
   try {
-    Frame buffers(spare_buffers_, executable);
-    bind(executable, trace, buffers);
-    outcome = compute(executable, trace, buffers);
-    if (outcome.is_complete) deliver(executable, trace, buffers);
+    bind(executable, trace, buffers.emplace(spare_buffers_, executable));
   } catch (...) {
-    outcome = {.error = std::current_exception()};
+    outcome.error = std::current_exception();
+  }
+  if (buffers && !outcome.error) {
+    outcome = compute(executable, trace, *buffers);
+    if (outcome.is_complete) deliver(executable, trace, *buffers);
   }
   if (!outcome.error) return outcome.is_complete;
+  buffers.reset();
   // Memory has run out. Operator by operator, all that precedes the one at fault is still done.
   for (const Port& port : executable.interface().ports) {
     if (std::ranges::count(outcome.spoiled, port.buffer) > 0)

@@ -16,7 +16,8 @@ class Runner {
   Host& host() const { return host_; }
   Backend& backend() const { return backend_; }
 
-  /// Returns false if it failed. Each storage is then as it was, or else holds the error.
+  /// Returns false if it failed. Each storage is then as it was, or else holds the error. If it
+  /// throws, any that the trace writes may be half written.
   [[nodiscard]] bool run(const Executable& executable, const DeviceTrace& trace);
 
   /// Gives the arena and all idle blocks back to the system.

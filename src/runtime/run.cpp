@@ -18,9 +18,9 @@ class Execution {
       outcome_.is_complete = run_phases();
     } catch (...) {
       outcome_.error = std::current_exception();
-      find_spoiled();
     }
     if (!outcome_.is_complete) journal_.restore();
+    if (outcome_.error) find_spoiled();
     return std::move(outcome_);
   }
 

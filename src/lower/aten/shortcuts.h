@@ -8,7 +8,7 @@ namespace wick::shortcuts {
 Results linear(Call& call);
 /// In evaluation mode.
 Results batch_norm(Call& call);
-/// Its schema is in torch/adam.cpp.
+/// Its schema is in torch/operators/adam.cpp.
 Results adam(Call& call);
 
 }  // namespace wick::shortcuts
