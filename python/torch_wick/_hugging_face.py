@@ -1,6 +1,6 @@
 """Adds the device where Hugging Face's libraries keep fixed lists of devices.
 
-Each wrapper keeps the original's answer unless Accelerate chooses the device.
+Each wrapper keeps the original's answer wherever another device has been chosen.
 """
 
 import os
@@ -22,7 +22,11 @@ def validate_device_type(validate: Function, name: str) -> None:
 def prepare_backend(prepare: Function, state: Any, cpu: bool = False, *args: Any) -> Any:
     """The CPU's backend serves."""
     found = prepare(state, cpu, *args)
-    if cpu or found[1] != "NO" or (state.device or state.default_device).type != "wick":
+    if cpu or found[1] != "NO":
+        return found
+    # Before 1.16 Accelerate does not ask PyTorch, and defaults to the CPU for want of a GPU.
+    is_default = state.device is None and state.default_device.type in ("wick", "cpu")
+    if not is_default and getattr(state.device, "type", None) != "wick":
         return found
     backend, kind = prepare(state, True, *args)
     if kind == "MULTI_CPU":

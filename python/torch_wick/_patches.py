@@ -5,6 +5,8 @@ import sys
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
 from types import MethodType, ModuleType
 from typing import Any
 
@@ -104,6 +106,13 @@ def _rebind(name: str, original: object, replacement: object) -> None:
                 names[name] = replacement
 
 
+def _is_installed(package: ModuleType) -> bool:
+    """A folder of the user's may have the same name as a package."""
+    file = Path(getattr(package, "__file__", None) or "")
+    found = metadata.distributions(name=package.__name__)
+    return any(file.parent == each.locate_file(package.__name__) for each in found)
+
+
 @dataclass(frozen=True)
 class Wrapper:
     module: str
@@ -112,16 +121,16 @@ class Wrapper:
     reason: str
     # Whether to reach the modules that have already copied the name with `from ... import`.
     is_copied: bool = False
-    # The name is in whichever module defines this. A package without it only shares the name.
+    # The name is in whichever module defines this. It may be private, and move.
     beside: str | None = None
-    # Older releases lack the name, and so need no wrapper.
-    is_recent: bool = False
+    # Releases of PyTorch before this one may lack the name, and then need no wrapper.
+    since: str = "0"
 
     def owner_in(self, module: ModuleType) -> Any:
         """The module or class that has the name, or None."""
         owner: Any = module
         if self.beside is not None:
-            owner = sys.modules[getattr(module, self.beside).__module__]
+            owner = sys.modules.get(getattr(getattr(module, self.beside, None), "__module__", ""))
         *path, last = self.name.split(".")
         for step in path:
             owner = getattr(owner, step, None)
@@ -138,10 +147,8 @@ class Wrapper:
             self._warn()
 
     def _apply(self, module: ModuleType) -> None:
-        if self.beside is not None and not hasattr(module, self.beside):
-            return
         if (owner := self.owner_in(module)) is None:
-            if not self.is_recent:
+            if torch.__version__ >= self.since and (self.beside is None or _is_installed(module)):
                 self._warn()
             return
         name = self.name.rpartition(".")[2]

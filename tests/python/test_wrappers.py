@@ -10,7 +10,7 @@ import transformers
 from accelerate import PartialState
 
 import processes
-from torch_wick import _patches
+from torch_wick import _hugging_face, _patches, _torchvision
 from torch_wick._wrappers import WRAPPERS
 
 
@@ -18,12 +18,20 @@ from torch_wick._wrappers import WRAPPERS
 def test_the_target_is_there_and_is_wrapped(wrapper):
     pytest.importorskip(wrapper.module.partition(".")[0])  # Python 3.10 gets no `kernels`.
     owner = wrapper.owner_in(importlib.import_module(wrapper.module))
+    if owner is None and torch.__version__ < wrapper.since:
+        pytest.skip("this release of PyTorch needs no wrapper")
     assert owner is not None, "the package has lost this name"
     found = inspect.getattr_static(owner, wrapper.name.rpartition(".")[2])
     found = found.fget if isinstance(found, property) else found
     if isinstance(found, type):
         found = found.__new__
     assert isinstance(found, _patches._Method) or "torch_wick" in found.__code__.co_filename
+
+
+@pytest.mark.parametrize("codec", _torchvision._CODECS)
+def test_torchvisions_codec_is_there_and_has_a_kernel(codec):
+    importlib.import_module("torchvision.io.image")
+    assert torch._C._dispatch_has_kernel_for_dispatch_key(f"image::{codec}", "PrivateUse1")
 
 
 def package(folder, name, source):
@@ -53,6 +61,12 @@ def test_a_lost_name_or_module_is_warned_of_with_its_reason(tmp_path):
     assert "each rank trains alone" in warned
 
 
+def test_the_real_package_of_a_common_name_is_warned_of():
+    pytest.importorskip("kernels")
+    _, warned = processes.run("import kernels; del kernels.kernelize; import torch_wick")
+    assert "no kernels._validate_device_type" in warned
+
+
 @pytest.mark.parametrize(
     ("named", "default", "kind"),
     [
@@ -60,7 +74,8 @@ def test_a_lost_name_or_module_is_warned_of_with_its_reason(tmp_path):
         ("wick", "cpu", "MULTI_CPU"),
         ("cpu", "wick", "NO"),
         ("meta", "wick", "NO"),
-        (None, "cpu", "NO"),
+        (None, "cpu", "MULTI_CPU"),
+        (None, "mps", "NO"),
     ],
 )
 def test_accelerate_gets_gloo_only_for_the_device(named, default, kind, monkeypatch):
@@ -71,11 +86,12 @@ def test_accelerate_gets_gloo_only_for_the_device(named, default, kind, monkeypa
     assert state.device == (named if kind == "NO" else torch.device("wick", 0))
 
 
-def test_accelerate_keeps_a_gpus_backend(monkeypatch):
-    monkeypatch.setenv("LOCAL_RANK", "0")
-    monkeypatch.setattr("accelerate.state.get_torch_accelerator_backend", lambda: ("cuda", None))
-    state = SimpleNamespace(device=None, default_device=torch.device("cuda"))
-    assert PartialState._prepare_backend(state, False, False, None) == ("nccl", "MULTI_GPU")
+def test_accelerate_keeps_a_gpus_backend():
+    def prepare(_, cpu):
+        return ("gloo", "MULTI_CPU") if cpu else ("nccl", "MULTI_GPU")
+
+    state = SimpleNamespace(device=None, default_device=torch.device("wick"))
+    assert _hugging_face.prepare_backend(prepare, state) == ("nccl", "MULTI_GPU")
 
 
 @pytest.mark.parametrize(
