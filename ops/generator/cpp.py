@@ -71,6 +71,7 @@ def _generated_row(entry: Entry, form: NativeFunction, lowering: str, schemas: S
         "common": _enum("Common", entry.common or ("result" if rule else "same")),
         "is_pointwise": str(entry.pointwise).lower(),
         "is_exact": str(entry.exact).lower(),
+        "exact_unless": str(entry.position(entry.exact_unless) if entry.exact_unless else -1),
         "only_moves": str(entry.operands == "moved").lower(),
         "overwrites": str(entry.overwrites).lower(),
         "converted": _set(converted),

@@ -33,7 +33,7 @@ def _names(names: Iterable[str]) -> str:
 
 def _row(entry: Entry) -> str:
     forms = _names(name_of(form) for form in entry.forms[1:])
-    exact = "yes" if entry.exact else ""
+    exact = f"unless `{entry.exact_unless}`" if entry.exact_unless else "yes" * entry.exact
     return f"| `{entry.name}` | {forms} | {DTYPES[entry.dtypes]} | {exact} |\n"
 
 

@@ -1,7 +1,9 @@
 """Reads ops/table/*.yaml, and checks each entry against the schemas."""
 
 from dataclasses import dataclass, field, fields
+from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import yaml
 from torchgen.model import NativeFunction, SchemaKind
@@ -46,6 +48,7 @@ class Entry:
     results: list[str] = field(default_factory=list)
     pointwise: bool = False
     exact: bool = False
+    exact_unless: str = ""
     overwrites: bool = False
     result_type: bool = False
     common_type: bool = False
@@ -75,6 +78,17 @@ class Entry:
         return names.index(argument)
 
 
+def _for_this_release(settings: dict[str, Any]) -> dict[str, Any]:
+    def numbers(release: str) -> list[int]:
+        return [int(part) for part in release.split(".")[:2]]
+
+    chosen = dict(settings)
+    for release, older in chosen.pop("before", {}).items():
+        if numbers(version("torch")) < numbers(release):
+            chosen |= older
+    return chosen
+
+
 def _read_entry(name: str, settings: object, schemas: Schemas) -> Entry:
     if name not in schemas.by_name:
         base = name.partition(".")[0]
@@ -85,7 +99,7 @@ def _read_entry(name: str, settings: object, schemas: Schemas) -> Entry:
     function = schemas.by_name[name]
     entry = Entry(name, function, pointwise="pointwise" in function.tags)
     known = [f.name for f in fields(Entry)][3:]
-    for key, value in settings.items():
+    for key, value in _for_this_release(settings).items():
         if key not in known:
             raise TableError(f"entry '{name}': no field '{key}' among {known}")
         expected = type(getattr(entry, key))

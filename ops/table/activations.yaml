@@ -11,7 +11,7 @@ hardswish: {dtypes: float, pointwise: true}
 hardswish_backward: {dtypes: float, pointwise: true}
 hardshrink: {dtypes: float}
 hardshrink_backward: {dtypes: float, pointwise: true}
-softshrink: {dtypes: float}
+softshrink: {dtypes: float, before: {"2.14": {unrounded: [lambd]}}}
 softshrink_backward: {lowering: hardshrink_backward, dtypes: float, pointwise: true}
 sigmoid: {}
 sigmoid_backward: {dtypes: float}

@@ -3,9 +3,9 @@ index_select: {operands: moved, as_is: [index], exact: true}
 embedding: {operands: moved, as_is: [indices], exact: true}
 embedding_dense_backward: {dtypes: float, as_is: [indices]}
 index.Tensor: {operands: moved, exact: true}
-_index_put_impl_: {operands: moved}
+_index_put_impl_: {operands: moved, exact: true, exact_unless: accumulate}
 take: {operands: moved, as_is: [index], exact: true}
-put_: {operands: moved, as_is: [index]}
+put_: {operands: moved, as_is: [index], exact: true, exact_unless: accumulate}
 scatter.src: {operands: moved, as_is: [index], exact: true}
 scatter.value: {lowering: scatter_number, operands: moved, as_is: [index], exact: true}
 scatter.reduce: {as_is: [index]}

@@ -62,9 +62,12 @@ class _Method:
 
     def __init__(self, original: Function, wrapper: Function) -> None:
         functools.update_wrapper(self, original)
-        self._original, self._wrapper = original, wrapper
+        self._original, self._wrapper, self._name = original, wrapper, original.__name__
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if torch.compiler.is_dynamo_compiling() and isinstance(args[0], torch.Tensor):
+            # Dynamo knows a tensor's methods by name, and an older one in no other way.
+            return getattr(args[0], self._name)(*args[1:], **kwargs)
         return self._wrapper(self._original, *args, **kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Function:
@@ -123,8 +126,6 @@ class Wrapper:
     is_copied: bool = False
     # The name is in whichever module defines this. It may be private, and move.
     beside: str | None = None
-    # Releases of PyTorch before this one may lack the name, and then need no wrapper.
-    since: str = "0"
 
     def owner_in(self, module: ModuleType) -> Any:
         """The module or class that has the name, or None."""
@@ -148,7 +149,7 @@ class Wrapper:
 
     def _apply(self, module: ModuleType) -> None:
         if (owner := self.owner_in(module)) is None:
-            if torch.__version__ >= self.since and (self.beside is None or _is_installed(module)):
+            if self.beside is None or _is_installed(module):
                 self._warn()
             return
         name = self.name.rpartition(".")[2]

@@ -48,7 +48,6 @@ _RAW_ACCESS = (
         "Tensor.const_data_ptr",
         device_method(_raw_access.const_data_ptr),
         "The pointer is a sentinel that cannot be read.",
-        since="2.16",
     ),
     Wrapper(
         "torch",

@@ -68,6 +68,8 @@ struct TableEntry {
   /// Whether generated code gives eager's bits: always if it only moves elements, and else for
   /// types other than 16-bit floats, unless `alpha` is given.
   bool is_exact = false;
+  /// A bool argument that, if true, ends that.
+  int exact_unless = -1;
   bool only_moves = false;
   /// Whether the in-place form ignores the old values.
   bool overwrites = false;

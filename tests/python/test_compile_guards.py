@@ -115,6 +115,11 @@ class Critic(nn.Module):
         return hidden[:, :4], hidden[:, 4:], square.sin()
 
 
+@pytest.mark.xfail(
+    torch.__version__ < "2.14",
+    reason="this AOTAutograd mixes up the model's gradients with any backend, even aot_eager",
+    raises=RuntimeError,
+)
 def test_a_gradient_penalty_trains_as_in_eager():
     def train(model, forward):
         torch.manual_seed(0)

@@ -51,7 +51,7 @@ WRITES = {
     "late reader": late_reader,
 }
 # PyTorch's kernel is handed the whole of the tensor that these write to.
-WHOLE_IN_EXACT_NUMERICS = {"accumulating", "two indices"}
+WHOLE_IN_EXACT_NUMERICS = {"accumulating"}
 FOLLOWERS = {
     "nothing": lambda buffer, rows: buffer[7].sum(),
     "check": lambda buffer, rows: buffer[rows].sum(),

@@ -18,8 +18,6 @@ from torch_wick._wrappers import WRAPPERS
 def test_the_target_is_there_and_is_wrapped(wrapper):
     pytest.importorskip(wrapper.module.partition(".")[0])  # Python 3.10 gets no `kernels`.
     owner = wrapper.owner_in(importlib.import_module(wrapper.module))
-    if owner is None and torch.__version__ < wrapper.since:
-        pytest.skip("this release of PyTorch needs no wrapper")
     assert owner is not None, "the package has lost this name"
     found = inspect.getattr_static(owner, wrapper.name.rpartition(".")[2])
     found = found.fget if isinstance(found, property) else found

@@ -90,7 +90,10 @@ class CpuKernels final : public Oracle {
     }
   }
 
-  bool rounds_alike(const Operator& op) const override { return owner_of(op).entry.is_exact; }
+  bool rounds_alike(const Operator& op) const override {
+    const TableEntry& entry = owner_of(op).entry;
+    return entry.is_exact && entry.exact_unless < 0;
+  }
 };
 
 /// The inputs as whole storages, the calls, the storage to check, and the allowance. Only the

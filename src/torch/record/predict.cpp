@@ -262,7 +262,8 @@ class Predictor {
     if (!trial) return;
     prediction_.may_fail = trial->may_fail;
     prediction_.is_lowered = true;
-    prediction_.is_exact = entry_.is_exact && !mixes_doubles_and_halves() &&
+    const bool is_excepted = entry_.exact_unless >= 0 && arguments_[entry_.exact_unless].toBool();
+    prediction_.is_exact = entry_.is_exact && !is_excepted && !mixes_doubles_and_halves() &&
                            (entry_.only_moves || (!is_half(common) && !scales_an_operand()));
     prediction_.seconds = prediction_.product_seconds = kSecondsPerOperation * trial->operations;
     if (entry_.geometry == Geometry::Lowering) infer_results(trial->results);

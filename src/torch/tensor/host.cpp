@@ -61,6 +61,9 @@ void call_kernel(const Operator& op, torch::jit::Stack& stack) {
     throw;
   } catch (const std::runtime_error& error) {
     throw std::runtime_error(c10::str(error.what(), " (", origin(), ")"));
+  } catch (const std::bad_alloc& error) {
+    // Eager raises a RuntimeError, where an older `torch.ops` would make this a MemoryError.
+    throw std::runtime_error(c10::str(error.what(), " (", origin(), ")"));
   }
 }
 
