@@ -32,6 +32,9 @@ COMPOSITE_KEYS = (
 # These write files, wait for other processes, or take addresses and handles as integers.
 OUTWARD = ("c10d", "_c10d", "_dtensor", "symm_mem", "streams", "mempool", "profiler")
 OUTWARD += ("image::write_file", "aten::from_file", "aten::_print", "debugprims", "wick")
+# CPU's own kernels write past the end of a tensor that is unlike its fellows.
+TRUSTING = ("aten::_fused_sgd", "aten::_fused_adam", "aten::_fused_adagrad")
+SINGLE = ("state_steps", "lr", "grad_scale", "found_inf")
 # wick's own, and PyTorch's for an argument that no device may hold.
 REFUSALS = "wick: |on CPU|1D CPU int64 tensor"
 
@@ -61,9 +64,10 @@ def runs_pytorchs_composite(name):
 class Maker:
     """Makes the arguments of one call, alike on any device. Most of them suit each other."""
 
-    def __init__(self, seed, device):
+    def __init__(self, seed, device, are_alike=False):
         self.random, self.device = random.Random(seed), device
         self.generator = torch.Generator().manual_seed(seed)
+        self.are_alike = are_alike
         self.rank = self.random.choice([1, 2, 2, 2, 3, 3, 4, 4, 5])
         self.dtype = self.usually(torch.float32, DTYPES, 0.7)
         self.number = self.random.choice([0, 1, 1, 2])
@@ -72,6 +76,9 @@ class Maker:
         return usual if self.random.random() < share else self.random.choice(others)
 
     def tensor(self, name):
+        if self.are_alike:
+            shape = [] if name in SINGLE else [2] * self.rank
+            return torch.rand(shape, generator=self.generator).to(self.device)
         hinted = next((dtype for part, dtype in HINTS.items() if part in name), None)
         is_vector = hinted or any(part in name for part in ("bias", "running", "scale", "zero"))
         rank = self.usually(self.rank, [1], 0.4 if is_vector else 0.9)
@@ -127,7 +134,7 @@ def attempt(name, seed, device):
         operator = getattr(
             getattr(getattr(torch.ops, space), base), schema.overload_name or "default"
         )
-        results = operator(**Maker(seed, device).arguments(schema))
+        results = operator(**Maker(seed, device, name.startswith(TRUSTING)).arguments(schema))
         torch_wick.sync()
         del results
     except Exception as error:  # noqa: BLE001

@@ -2,8 +2,9 @@
 
 import contextlib
 import functools
+import re
 import warnings
-from collections import Counter
+from collections import Counter, deque
 
 import torch
 
@@ -24,6 +25,12 @@ def _is_read(line):
     return "seen." in line or line.endswith("data_ptr()")
 
 
+def _statements(loop):
+    """A failure is followed line by line, and could not see what one line does to itself."""
+    turns, body = re.fullmatch(r"for t in range\((\d+)\): (.*)", loop).groups()
+    return [line for t in range(int(turns)) for line in (f"t = {t}", *body.split("; "))]
+
+
 def _compare(exact, name, ours, theirs):
     if not isinstance(theirs, torch.Tensor):
         assert ours == theirs or (ours != ours and theirs != theirs), f"{name} differs"
@@ -41,7 +48,12 @@ def _run(numerics, lines, run):
     cpu, wick = Side("cpu", numerics, run), Side("wick", numerics, run)
     compare = functools.partial(_compare, numerics == "exact")
     failure = None
-    for line in lines:
+    waiting = deque(lines)
+    while waiting:
+        line = waiting.popleft()
+        if failure and "; " in line:
+            waiting.extendleft(reversed(_statements(line)))
+            continue
         if failure and (failure.raised or _is_read(line) or is_risky(line)):
             if not failure.raised and _is_read(line):
                 failure.raised = wick.execute(line)

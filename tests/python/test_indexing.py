@@ -2,6 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+import torch_wick
 from operands import (
     DTYPES,
     LARGE,
@@ -115,9 +116,15 @@ def test_other_forms(function):
     check(function, values(*SMALL), torch.randint(3, SMALL))
 
 
-@pytest.mark.parametrize("function", [READS["apart"], WRITES["scatter"], WRITES["index_fill"]])
-def test_exact_numerics(function):
-    check(function, values(*SMALL), torch.randint(3, SMALL), numerics="exact")
+@pytest.mark.parametrize("name", ["apart", "scatter", "index_fill", "assign_number", "mask_number"])
+def test_exact_numerics(name):
+    check((READS | WRITES)[name], values(*SMALL), torch.randint(3, SMALL), numerics="exact")
+
+
+@pytest.mark.parametrize("name", ["accumulate", "put"])
+def test_exact_numerics_leaves_accumulating_to_pytorch(name):
+    check(WRITES[name], values(*SMALL), torch.randint(3, SMALL), numerics="exact", generated=False)
+    assert any("put" in called for called in torch_wick.metrics()["library_calls"])
 
 
 @cases(INVALID)
