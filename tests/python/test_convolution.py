@@ -195,3 +195,18 @@ def test_odd_and_even_sizes_soon_share_one_program():
         assert_same(moved(x.to("wick")), model(x))
     assert_generated()
     assert torch_wick.metrics()["compiles"] <= 4
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@pytest.mark.parametrize("convolve", [F.conv1d, F.conv_transpose1d])
+@pytest.mark.parametrize(
+    ("shape", "strides"), [((3, 4, 1), (4, 1, 4)), ((3, 1, 5), (5, 1, 1)), ((1, 4, 1), (4, 1, 4))]
+)
+def test_a_contiguous_row_may_look_channels_last(shape, strides, convolve, dtype):
+    x = torch.randn(shape, dtype=dtype).as_strided(shape, strides).requires_grad_()
+    channels = shape[1]
+    weight = torch.randn(
+        (2, channels, 3) if convolve is F.conv1d else (channels, 2, 3), dtype=dtype
+    )
+    padding = 2 if convolve is F.conv1d else 0
+    check(with_gradients(convolve), x, weight.requires_grad_(), padding=padding)

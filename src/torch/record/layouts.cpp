@@ -64,7 +64,8 @@ DimVector convolution_strides(Arguments arguments, int first, bool is_for_weight
   Tensor input = unread(first);
   Tensor weight = unread(first + 1);
   // PyTorch would make it so with a copy, and there are no bytes to read.
-  if (input.dim() == 3) input.unsafeGetTensorImpl()->set_sizes_contiguous(DimVector(input.sizes()));
+  if (input.dim() == 3 && !input.is_contiguous())
+    input.unsafeGetTensorImpl()->set_sizes_contiguous(DimVector(input.sizes()));
   const at::native::ConvBackend backend = at::native::select_conv_backend(
       input, weight, std::nullopt, list(3), list(4), list(5), arguments[first + 6].toBool(),
       list(7), arguments[first + 8].toInt(), std::nullopt);
@@ -78,9 +79,10 @@ DimVector convolution_strides(Arguments arguments, int first, bool is_for_weight
     return follows && format != MemoryFormat::Contiguous ? kernel.suggest_memory_format() : format;
   };
   if (sizes.size() != 3) return strides_in(format_of(weight), sizes);
-  // A 1-D convolution runs as a 2-D one of height 1, on a contiguous input.
+  // A 1-D convolution runs as a 2-D one of height 1, on a contiguous input. The stride of an axis
+  // of size 1 may still make that look channels-last.
   const auto flat = [](IntArrayRef s) { return DimVector{s[0], s[1], 1, s[2]}; };
-  input.unsafeGetTensorImpl()->set_sizes_contiguous(flat(input.sizes()));
+  input = input.unsqueeze(2);
   const DimVector strides = strides_in(format_of(weight.unsqueeze(2)), flat(sizes));
   return {strides[0], strides[1], strides[3]};
 }
