@@ -1,7 +1,7 @@
 """What the conformance suite leaves out, and why.
 
 Each entry maps a case, with or without its dtype, to the parts that are left out: kinds of call,
-a numerics, or one kind in one numerics.
+a numerics, or one kind or sample in one numerics.
 """
 
 OPERATORS = {
@@ -11,6 +11,10 @@ OPERATORS = {
     "narrow_copy": ("strided out",),
     "nn.functional.avg_pool3d": ("strided out",),
     "nn.functional.gelu": ("strided out",),
+    # These gradients cancel to nothing, and leave rounding that large inputs or a small epsilon have
+    # magnified. Other dtypes have float64 to tell that eager is no nearer the truth.
+    "native_layer_norm-float64": ("sample 10, fast",),
+    "nn.functional.scaled_dot_product_attention-float64": ("sample 1, fast",),
     # PyTorch's Python picks another way to accumulate 16-bit floats if the device is the CPU.
     "nn.functional.linear_cross_entropy.chunked-bfloat16": ("exact",),
     "nn.functional.linear_cross_entropy.chunked-float16": ("exact",),

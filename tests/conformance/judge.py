@@ -132,7 +132,8 @@ class Judge(contextlib.AbstractContextManager):
             want = error
             self.eager_errors.append(error)
         for numerics in ("fast", "exact"):
-            if {kind, numerics, f"{kind}, {numerics}"} & {*self.excluded} or not is_dense(want):
+            parts = {kind, numerics, f"{kind}, {numerics}", f"{label.split(' (')[0]}, {numerics}"}
+            if parts & {*self.excluded} or not is_dense(want):
                 continue
             with torch_wick.options(numerics=numerics, compile="always"):
                 try:

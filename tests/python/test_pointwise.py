@@ -137,3 +137,7 @@ def test_isin_a_small_set(invert):
     check(
         torch.isin, torch.randint(9, (37, 43)).t(), torch.tensor([[2.0, 7.0, 3.5]]), invert=invert
     )
+
+
+def test_hardsigmoids_slope_in_doubles_is_eagers():
+    check(with_gradients(F.hardsigmoid), torch.randn(50, dtype=torch.float64, requires_grad=True))

@@ -44,7 +44,8 @@ Value aten::hardtanh_backward(Value grad, Value x, Value low, Value high) {
 
 Value aten::hardsigmoid(Value x) { return clamped(x + 3, 0, 6) * (1.0 / 6); }
 Value aten::hardsigmoid_backward(Value grad, Value x) {
-  return where(abs(x) < 3, grad * (1.0 / 6), 0);
+  // Eager's sixth is a float, even for doubles.
+  return where(abs(x) < 3, grad * double{1.0F / 6}, 0);
 }
 
 Value aten::hardswish(Value x) { return x * hardsigmoid(x); }
