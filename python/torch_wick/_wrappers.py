@@ -10,6 +10,7 @@ from . import (
     _checkpoints,
     _distributed,
     _hugging_face,
+    _losses,
     _optimizers,
     _profiler,
     _raw_access,
@@ -93,6 +94,12 @@ _TRAINING = (
             is_copied=True,
         )
         for name in ("adadelta", "adagrad", "adamax", "nadam", "radam", "rmsprop", "sgd")
+    ),
+    Wrapper(
+        "torch.nn.modules.linear_cross_entropy_options",
+        "LinearCrossEntropyOptions._adjust",
+        function(_losses.choose_as_on_cpu),
+        "A chunked linear_cross_entropy sums 16-bit floats in 16 bits, where CPU's takes float32.",
     ),
     Wrapper(
         "torch.autograd.profiler",

@@ -11,20 +11,23 @@ OPERATORS = {
     "narrow_copy": ("strided out",),
     "nn.functional.avg_pool3d": ("strided out",),
     "nn.functional.gelu": ("strided out",),
-    # These gradients cancel to nothing, and leave rounding that large inputs or a small epsilon have
-    # magnified. Other dtypes have float64 to tell that eager is no nearer the truth.
+    # These gradients cancel to nothing, and leave rounding that large inputs or a small epsilon
+    # magnify. Other dtypes have float64 to tell that eager is no nearer the truth.
     "native_layer_norm-float64": ("sample 10, fast",),
     "nn.functional.scaled_dot_product_attention-float64": ("sample 1, fast",),
-    # PyTorch's Python picks another way to accumulate 16-bit floats if the device is the CPU.
-    "nn.functional.linear_cross_entropy.chunked-bfloat16": ("exact",),
-    "nn.functional.linear_cross_entropy.chunked-float16": ("exact",),
+    # With a batch of two the gradient is nothing but the rounding of the saved statistics. Eager's
+    # loop for strided inputs rounds that to zero, and its contiguous one does not.
+    **{
+        f"{name}-float16": ("strided, fast",)
+        for name in (
+            "_batch_norm_with_update",
+            "_native_batch_norm_legit",
+            "native_batch_norm",
+            "nn.functional.batch_norm",
+        )
+    },
     # Eager's gradient assumes a last stride of 1. Its public caller never passes another.
     "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu": ("channels-last",),
-}
-
-MODULES = {
-    # As for the chunked linear_cross_entropy above.
-    "nn.LinearCrossEntropyLoss-bfloat16": ("chunked, exact",),
 }
 
 

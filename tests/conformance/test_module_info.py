@@ -7,7 +7,6 @@ import torch
 from torch.testing._internal.common_modules import module_db
 from torch.testing._internal.common_optimizers import optim_db
 
-from exclusions import MODULES, excluded
 from judge import Judge, gradients, tensors_in
 
 MODULE_CASES = {
@@ -47,12 +46,11 @@ def forward_and_backward(module_class, sample, training, dtype):
 def test_module(case, share):
     info, training, dtype = case
     samples = info.module_inputs_func(info, "cpu", dtype, requires_grad=training, training=training)
-    with Judge(excluded(MODULES, info.name, dtype)) as judge:
+    with Judge() as judge:
         for number, sample in share.of(s for s in samples if s.forward_input is not None):
             arguments = sample.forward_input.args, sample.forward_input.kwargs
             call = forward_and_backward(info.module_cls, sample, training, dtype)
-            kind = "chunked" if sample.constructor_input.kwargs.get("options") else "plain"
-            judge.compare(kind, f"sample {number} {sample.desc}", call, arguments)
+            judge.compare("plain", f"sample {number} {sample.desc}", call, arguments)
     judge.assert_not_idle()
 
 
@@ -77,7 +75,7 @@ def train(info, settings):
 def test_optimizer(case, share):
     info, kind, dtype = case
     parameters = [torch.randn(shape).to(dtype).requires_grad_() for shape in ((5, 7), (3, 37))]
-    with Judge(excluded(MODULES, info.name, dtype)) as judge:
+    with Judge() as judge:
         for number, sample in share.of(info.optim_inputs_func(device="cpu", dtype=dtype)):
             settings = sample.kwargs | ({} if kind == "loop" else {kind: True})
             judge.compare(kind, f"sample {number} {settings}", train(info, settings), parameters)

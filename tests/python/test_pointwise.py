@@ -17,7 +17,7 @@ from operands import (
     scattered,
     values,
 )
-from oracle import check
+from oracle import check, with_gradients
 
 
 def named(module, names):
