@@ -43,6 +43,8 @@ ASAN_INSTALL := $(BIN)/uv pip install --python $(ASAN_PYTHON)
 UNDER_ASAN := ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 OMP_WAIT_POLICY=passive \
 	LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)"
 ASAN_TESTS ?= tests/python
+# Its allocator keeps freed pages, and its `new` ends the process where memory runs out.
+ASAN_LEAVES_OUT := -k 'not shrinks_the_process and not a_librarys_scratch_memory'
 
 OLDEST_TORCH ?= 2.13
 OLDEST := build-torch-$(OLDEST_TORCH)
@@ -98,7 +100,7 @@ sanitize: setup
 	$(IN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
 sanitize-device: build-asan/installed.stamp
-	$(UNDER_ASAN) $(ASAN_PYTHON) -m pytest --capture=sys $(ASAN_TESTS) $(ARGS)
+	$(UNDER_ASAN) $(ASAN_PYTHON) -m pytest --capture=sys $(ASAN_LEAVES_OUT) $(ASAN_TESTS) $(ARGS)
 
 build-asan/installed.stamp: requirements/dev.txt $(BUILD_INPUTS) | $(BIN)/uv build-tools
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python build-asan/venv

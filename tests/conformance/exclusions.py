@@ -16,7 +16,7 @@ OPERATORS = {
     "native_layer_norm-float64": ("sample 10, fast",),
     "nn.functional.scaled_dot_product_attention-float64": ("sample 1, fast",),
     # With a batch of two the gradient is nothing but the rounding of the saved statistics. Eager's
-    # loop for strided inputs rounds that to zero, and its contiguous one does not.
+    # loop for strided inputs often rounds that to zero, which leaves no error to compare with.
     **{
         f"{name}-float16": ("strided, fast",)
         for name in (
