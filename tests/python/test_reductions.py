@@ -126,3 +126,8 @@ def test_helpers_of_other_operators():
 @cases(INVALID)
 def test_invalid(function):
     check_fails(function, values(3, 4))
+
+
+def test_a_product_of_halves_that_overflows_on_the_way_has_eagers_gradient():
+    x = torch.tensor([[300, 300, 2, -3], [2, 3, 0.5, 1]], dtype=torch.float16, requires_grad=True)
+    check(with_gradients(lambda x: x.prod(1)), x, generated=False)

@@ -105,11 +105,12 @@ Tensor cumprod_backward(const Tensor& grad, const Tensor& input, int64_t dim,
 void product(const c10::OperatorHandle& handle, Stack* stack) {
   const Arguments arguments = torch::jit::last(*stack, handle.schema().arguments().size());
   const Tensor& self = arguments[0].toTensor();
-  // For other layouts the gradient would not have eager's strides.
+  // For other layouts the gradient would not have eager's strides. In float16 a partial product
+  // soon overflows, and would turn the gradient into NaN.
   if (current_options().numerics == Numerics::Exact || !c10::GradMode::is_enabled() ||
       self.strides() != c10::IntArrayRef(c10::contiguous_strides(self.sizes())) ||
       !self.requires_grad() || self.numel() <= 1 || self.is_complex() ||
-      !arguments.back().isNone()) {
+      self.scalar_type() == at::kHalf || !arguments.back().isNone()) {
     return handle.callBoxedForDispatchKey(c10::DispatchKey::Autograd, *stack);
   }
   const bool has_dim = arguments[1].isInt();
