@@ -1,6 +1,7 @@
 // The user's settings. Those in force at a call apply to it, however much later it runs.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>

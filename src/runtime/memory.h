@@ -1,7 +1,7 @@
 // Host memory for storages and arenas.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <memory>
 
 namespace wick {

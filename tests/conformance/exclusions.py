@@ -26,6 +26,9 @@ OPERATORS = {
             "nn.functional.batch_norm",
         )
     },
+    # Eager's channels-last kernel counts positions in the tensor's own type, and refuses too many.
+    "nn.functional.max_pool3d-int8": ("channels-last, fast",),
+    "nn.functional.max_pool3d-uint8": ("channels-last, fast",),
     # Eager's gradient assumes a last stride of 1. Its public caller never passes another.
     "torch.ops.aten._scaled_dot_product_flash_attention_for_cpu": ("channels-last",),
 }

@@ -17,8 +17,12 @@ CASES = {
     for name, info in INFOS.items()
     if torch.float32 in info.supported_dtypes("cpu") and not name.startswith("jiterator")
 }
-# When traced, their gradients have other bits or lack a check, whatever the backend.
-OTHER_GRADIENT_WHEN_TRACED = {"cholesky_inverse", "linalg.eig", "linalg.householder_product"}
+# When traced, their gradients have other bits or strides, or lack a check, whatever the backend.
+OTHER_GRADIENT_WHEN_TRACED = {
+    *("cholesky_inverse", "linalg.eig", "linalg.householder_product", "lu", "prod", "svd"),
+    *("bfloat16", "cdouble", "cfloat", "chalf", "double", "float", "half", "to"),
+    *("cat", "ormqr", "rot90"),
+}
 
 
 def outcome(function, arguments):
