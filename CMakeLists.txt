@@ -25,7 +25,7 @@ target_include_directories(wick_runtime PUBLIC src)
 if(WICK_BUILD_TESTS)
   find_package(GTest REQUIRED)
   # It links every object of the runtime, and so shows that they need nothing else of wick's.
-  add_executable(wick_runtime_tests tests/runtime/run_test.cpp)
+  add_executable(wick_runtime_tests tests/runtime/run_test.cpp tests/runtime/cpu_quota_test.cpp)
   target_link_libraries(wick_runtime_tests PRIVATE -Wl,--whole-archive wick_runtime
                         -Wl,--no-whole-archive GTest::gmock GTest::gtest_main)
 endif()
@@ -57,9 +57,11 @@ if(WICK_BUILD_TESTS)
   target_compile_options(wick_core_tests PRIVATE -O1)
   target_link_libraries(wick_core_tests PRIVATE wick_core GTest::gmock GTest::gtest_main)
 
-  # The runtime is compiled again for it. No sanitizer can join this one, so it is not in `all`.
-  add_executable(wick_thread_tests EXCLUDE_FROM_ALL tests/runtime/threads_test.cpp
-                 ${runtime_sources})
+  # What threads share is compiled again for it, and the core lends the rest. No sanitizer can join
+  # this one, so it is not in `all`.
+  file(GLOB thread_sources CONFIGURE_DEPENDS tests/threads/*.cpp src/device/*.cpp src/trace/*.cpp
+       src/cpu/backend.cpp src/cpu/plan/kernel_cache.cpp src/cpu/plan/planner.cpp)
+  add_executable(wick_thread_tests EXCLUDE_FROM_ALL ${thread_sources} ${runtime_sources})
   target_compile_options(wick_thread_tests PRIVATE -fsanitize=thread -O1 -g1)
   target_link_options(wick_thread_tests PRIVATE -fsanitize=thread)
   target_link_libraries(wick_thread_tests PRIVATE wick_core GTest::gtest_main)

@@ -51,6 +51,7 @@ OLDEST := build-torch-$(OLDEST_TORCH)
 
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
 .PHONY: soak wheel test-install test-bare test-cpp test-oldest sanitize-device sweep-operators
+.PHONY: sanitize-threads forecasts
 .PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
@@ -66,10 +67,12 @@ help:
 	@echo 'make test-bare  follow the README in a bare Debian, DEBIAN_SUITE=stable; needs root'
 	@echo 'make test-oldest  build for PyTorch $(OLDEST_TORCH), or OLDEST_TORCH, and run the Python tests'
 	@echo 'make test-cpp build and run the C++ example against the installed package'
-	@echo 'make sanitize run the C++ tests under ASan and UBSan, and the runtime under TSan'
+	@echo 'make sanitize run the C++ tests under ASan and UBSan'
+	@echo 'make sanitize-threads  run the device and the runtime on several threads under TSan'
 	@echo 'make sanitize-device  run the Python tests, or ASAN_TESTS, with the device under ASan'
 	@echo 'make sweep-operators  call every operator of the dispatcher, looking for crashes'
 	@echo 'make sweep    compare timm families and pretrained models with eager'
+	@echo 'make forecasts  hold the plans of the whole suite to their efficiency on 16 threads'
 	@echo 'make soak     run the long loops, and tensors of over 2³¹ elements (10 GB of memory)'
 	@echo 'make demo     classify a photograph and train a small network'
 	@echo 'make bench    time wick beside its peers, e.g. ARGS="resnet50 --engines wick"'
@@ -90,9 +93,11 @@ test: setup
 		$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(KERNEL_TESTS); \
 	done
 
-sanitize: setup
+sanitize-threads: setup
 	cmake --build build --target wick_thread_tests
-	build/wick_thread_tests --gtest_brief=1
+	build/wick_thread_tests --gtest_brief=1 $(ARGS)
+
+sanitize: setup
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \
 		-DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build build-sanitize -j $(JOBS)
@@ -155,6 +160,9 @@ sweep: setup
 
 sweep-operators: setup
 	$(BIN)/python -m pytest tests/conformance/test_dispatcher.py --everything $(ARGS)
+
+forecasts: setup
+	$(BIN)/python -m pytest tests/python/test_scaling.py --everything $(ARGS)
 
 soak: setup
 	$(BIN)/python -m pytest tests/soak $(ARGS)

@@ -108,6 +108,9 @@ def serve(suite: str, name: str, engine: str, scratch: str, pipe: Connection) ->
     movement = np.zeros(1) if initial is None else weights(model) - initial
     pipe.send((first, [a.numpy() for a in answers], movement))
     del answers, movement, initial
+    if engine in OURS:
+        # A compile in the background would take a core from the next engine's turn.
+        torch.ops.wick.finish_compiles()
     calls_before = aten_calls()
     while pipe.recv():
         times: list[float] = []

@@ -50,6 +50,7 @@ def race(name: str, rounds: int) -> str:
     }
     losses = {e: [step(batch).item() for _ in range(WARM_UP_STEPS)] for e, step in steps.items()}
     torch.testing.assert_close(losses["wick"], losses["eager"], rtol=1e-2, atol=0)
+    torch.ops.wick.finish_compiles()
     repeats = 1 + int(TURN_SECONDS / seconds_per_step(steps["wick"], batch, 1))
     turns = [[seconds_per_step(s, batch, repeats) for s in steps.values()] for _ in range(rounds)]
     eager, ours = (1e3 * statistics.median(times) for times in zip(*turns, strict=True))

@@ -39,6 +39,10 @@ target_include_directories(wick SYSTEM PRIVATE ${torch_root}/include)
 target_compile_definitions(wick PRIVATE AT_PER_OPERATOR_HEADERS)
 # PyTorch's headers have inline code that must match its release builds, and be as quick.
 target_compile_definitions(wick PRIVATE NDEBUG)
+# Reading these is a third of the bridge's build. Nothing else may see them.
+target_precompile_headers(wick PRIVATE <ATen/core/dispatch/Dispatcher.h> <torch/library.h>)
+file(GLOB lowerings src/lower/aten/*.cpp)
+set_source_files_properties(${lowerings} ${generated_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 # Kernels must share PyTorch's thread pool, so its copy of the OpenMP runtime comes first.
 file(GLOB openmp_runtime ${torch_root}/lib/libgomp*)
 if(NOT openmp_runtime)

@@ -36,6 +36,8 @@ DECLARATION = re.compile(
 OUTER_NAME = re.compile(r"(?<![\w.:])(?<!->)(k?[A-Z]\w*|\w+(?=[(<]))")
 USING = re.compile(r"^(using (?:[\w:]+::)?(\w+)(?: = .*)?;)", re.MULTILINE)
 PLAIN_ENUM = re.compile(r"^enum (?!class)[^{]*\{([^}]*)\}", re.MULTILINE)
+# Only the compiler that made it can read it, and it would hide a missing include.
+PRECOMPILED = re.compile(r" -Winvalid-pch -include \S+cmake_pch\.hxx")
 INCLUDE = re.compile(r'^#include "(.*)"', re.MULTILINE)
 
 
@@ -82,7 +84,7 @@ def declared_in_headers(path: Path, folders: tuple[Path, ...]) -> set[str]:
 
 def read_source(entry: dict[str, str]) -> Source:
     path = Path(entry["file"])
-    words = shlex.split(entry["command"])
+    words = shlex.split(PRECOMPILED.sub("", entry["command"]))
     text = path.read_text()
     code = COMMENT_OR_STRING.sub("", text)
     folders = tuple(Path(word[2:]) for word in words if word.startswith("-I"))

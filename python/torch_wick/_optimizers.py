@@ -1,6 +1,6 @@
 """Cuts the trace at optimizer steps, and chooses the form that each optimizer takes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import torch
@@ -26,17 +26,10 @@ def _uses_device(optimizer: Optimizer) -> bool:
         return any(getattr(each, "is_wick", False) for group in groups for each in group["params"])
 
 
-def _device_entries(state: Any) -> dict[Tensor, Any]:
-    """An optimizer may keep its state in any form. Only that of a known parameter can be undone."""
-    if not isinstance(state, Mapping):
-        return {}
-    return {key: entry for key, entry in state.items() if getattr(key, "is_wick", False)}
-
-
-def _values(entry: Any) -> list[Any]:
-    if isinstance(entry, Mapping):
-        return list(entry.values())
-    return list(entry) if isinstance(entry, list | tuple) else [entry]
+def _values(entry: Any) -> Collection[Any]:
+    if isinstance(entry, (dict, Mapping)):
+        return entry.values()
+    return entry if isinstance(entry, list | tuple) else [entry]
 
 
 class _HostState:
@@ -48,13 +41,14 @@ class _HostState:
 
     def __init__(self, optimizer: Optimizer) -> None:
         self._errors = native.late_errors.default()
-        self._state: Any = getattr(optimizer, "state", None)
-        entries = [(key, _values(entry)) for key, entry in _device_entries(self._state).items()]
-        self._started = [key for key, values in entries if values]
+        # An optimizer may keep its state in any form. Only that of a known parameter can be undone.
+        state = getattr(optimizer, "state", None)
+        self._state: Any = state if isinstance(state, Mapping) else {}
+        self._started = {id(key): key for key, entry in self._state.items() if _values(entry)}
         self._counts = [
-            (value, value.item())
-            for _, values in entries
-            for value in values
+            (key, value, value.item())
+            for key, entry in self._state.items()
+            for value in _values(entry)
             if isinstance(value, Tensor) and value.is_cpu and value.dim() == 0
         ]
 
@@ -62,10 +56,12 @@ class _HostState:
         """After any other exception, such as Ctrl-C's, the writes so far stand."""
         if native.late_errors.default() == self._errors:
             return
-        for count, value in self._counts:
-            count.fill_(value)
-        for parameter in _device_entries(self._state).keys() - set(self._started):
-            del self._state[parameter]
+        own = {id(key): key for key in self._state if getattr(key, "is_wick", False)}
+        for key, count, value in self._counts:
+            if id(key) in own:
+                count.fill_(value)
+        for identity in own.keys() - self._started.keys():
+            del self._state[own[identity]]
 
 
 # By identity, as an optimizer need not be hashable.

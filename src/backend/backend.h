@@ -1,7 +1,7 @@
 // All that the device knows of whatever computes for it.
 //
-// A graph becomes a program, and a program at given extents becomes an executable. One thread at a
-// time may use a back end and its programs. Executables never change, so any number may run them.
+// A graph becomes a program, and a program at given extents becomes an executable. Threads may use
+// a back end, a program or an executable at once.
 #pragma once
 
 #include "passes/passes.h"
@@ -42,8 +42,11 @@ class Backend {
  public:
   struct Planned {
     std::shared_ptr<const Executable> executable;
-    /// Those that no cache had.
-    int64_t kernels_compiled = 0;
+    /// Those that are not in memory.
+    int missing_kernels = 0;
+    /// The slow part, which must come before a run, and while the program lives. The team helps.
+    /// It gives the number of kernels that no cache had.
+    std::function<int64_t(Team&)> finish;
   };
 
   /// Its extents are still those of a shape tape. It must not outlive its back end.
@@ -51,14 +54,15 @@ class Backend {
    public:
     virtual ~Program() = default;
 
-    /// For a replay of that tape, and for a team of this size, which also helps to compile.
-    virtual Planned plan(const Words& replay, Team& team) = 0;
+    /// For a replay of that tape. It suits that many threads, but any team can run it.
+    virtual Planned plan(const Words& replay, int threads) = 0;
   };
 
   virtual ~Backend() = default;
 
   /// The graph is portable. The shape tape is recording, so each test of an extent leaves a guard.
-  virtual std::unique_ptr<Program> compile(Graph graph, const StorageFacts& storages,
+  /// The program suits about so many threads.
+  virtual std::unique_ptr<Program> compile(Graph graph, const StorageFacts& storages, int threads,
                                            const StageLog& log) = 0;
 
   /// Memory for a storage that an executable is to write.

@@ -12,20 +12,24 @@ class ScheduledProgram final : public Backend::Program {
   ScheduledProgram(Schedule schedule, const Target& target, KernelCache& kernels)
       : schedule_(std::move(schedule)), planner_(schedule_, target, kernels) {}
 
-  Backend::Planned plan(const Words& replay, Team& team) override {
-    return planner_.plan(replay, team.threads(), team);
+  Backend::Planned plan(const Words& replay, int threads) override {
+    const std::lock_guard lock(mutex_);
+    return planner_.plan(replay, threads);
   }
 
  private:
   const Schedule schedule_;
+  std::mutex mutex_;
   Planner planner_;
 };
 
 }  // namespace
 
 std::unique_ptr<Backend::Program> CpuBackend::compile(Graph graph, const StorageFacts& storages,
-                                                      const StageLog& log) {
-  graph = run_passes(std::move(graph), cpu_passes(target_, storages), log);
+                                                      int threads, const StageLog& log) {
+  Target target = target_;
+  target.cores = threads;
+  graph = run_passes(std::move(graph), cpu_passes(target, storages), log);
   verify(graph);
   Schedule schedule = make_schedule(graph);
   if (log) log("schedule", text(schedule));

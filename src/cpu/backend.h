@@ -13,7 +13,7 @@ class CpuBackend final : public Backend {
   explicit CpuBackend(const Target& target, KeepKernels keep = KeepKernels::InMemory)
       : target_(target), kernels_(target.processor, keep) {}
 
-  std::unique_ptr<Program> compile(Graph graph, const StorageFacts& storages,
+  std::unique_ptr<Program> compile(Graph graph, const StorageFacts& storages, int threads,
                                    const StageLog& log) override;
   Memory allocate(int64_t bytes) override { return wick::allocate(bytes); }
 

@@ -27,6 +27,13 @@ constexpr double kRepaidShare = 0.25;
 // After this many new traces that did not come again, the next is not expected to either.
 constexpr int kMostOpenBets = 3;
 
+// LLVM's time for an average kernel. A pause for a few passes for noise.
+constexpr double kSecondsPerKernel = 6e-3;
+constexpr double kShortestDeferral = 20e-3;
+// Beside a compile, and with cold caches of their own, the framework's kernels are this much
+// slower.
+constexpr double kSlowdownMeanwhile = 2;
+
 constexpr size_t kMostRemembered = 4096;
 
 }  // namespace
@@ -42,24 +49,31 @@ double seconds_to_compile(const Trace& trace) {
   return kSecondsPerOperator * count(operators) + kSecondsPerNewOperator * count(companies);
 }
 
+double seconds_to_compile_kernels(int kernels) { return kSecondsPerKernel * kernels; }
+
+bool is_worth_deferring(double seconds, double seconds_without) {
+  return seconds > std::max(kShortestDeferral, kSlowdownMeanwhile * seconds_without);
+}
+
 CompilePolicy::CompilePolicy() : spent_(kMostRemembered) {}
 
-bool CompilePolicy::favours(const Trace& trace, const Work& work, int64_t runs) {
+CompilePolicy::Advice CompilePolicy::advise(const Trace& trace, const Work& work, int64_t runs) {
   if (runs == 1) open_bets_ = 0;
-  if (runs > 0) return true;
+  if (runs > 0) return {true, true};
   Words key = {static_cast<int64_t>(WordsHash()(trace.structure()))};
   if (double* spent = spent_.find(key)) {
     *spent += work.seconds;
-    return seconds_to_compile(trace) <= std::max(kExpectedRepeats * *spent, kAffordableSeconds);
+    return {seconds_to_compile(trace) <= std::max(kExpectedRepeats * *spent, kAffordableSeconds),
+            true};
   }
   spent_.insert(std::move(key), work.seconds);
-  if (work.seconds < kTrivialSeconds) return false;
+  if (work.seconds < kTrivialSeconds) return {false, false};
   const double cost = seconds_to_compile(trace);
-  if (cost <= kRepaidShare * work.seconds) return true;
+  if (cost <= kRepaidShare * work.seconds) return {true, false};
   const bool bets = open_bets_ < kMostOpenBets &&
                     cost <= std::max(kExpectedRepeats * work.product_seconds, kUnnoticedSeconds);
   open_bets_ += bets;
-  return bets;
+  return {bets, false};
 }
 
 }  // namespace wick

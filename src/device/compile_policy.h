@@ -15,13 +15,21 @@ struct Work {
 
 /// A rough time to compile the trace from cold caches.
 double seconds_to_compile(const Trace& trace);
+double seconds_to_compile_kernels(int kernels);
+/// Whether to go on in another way, which takes `seconds_without`, during a compile of that length.
+bool is_worth_deferring(double seconds, double seconds_without);
 
 class CompilePolicy {
  public:
   CompilePolicy();
 
-  /// `runs` is how often the trace's structure has run as a program.
-  bool favours(const Trace& trace, const Work& work, int64_t runs);
+  struct Advice {
+    bool compiles;
+    bool has_come_before;
+  };
+
+  /// `runs` is how often the trace's structure has been meant to run as a program.
+  Advice advise(const Trace& trace, const Work& work, int64_t runs);
 
  private:
   /// By the hash of a structure: the seconds that it has taken on the framework's kernels.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include "device/storage.h"
 
 namespace wick {
 namespace {
@@ -67,13 +66,17 @@ int find_period(const Words& sequence) {
   return 2 * period <= count(tail) ? period : 0;
 }
 
-bool CutPolicy::is_due(const Trace& trace) const {
+bool CutPolicy::is_due(const DeviceTrace& trace) {
   if (trace.size() >= (periodic_length_ > 0 ? periodic_length_ : kLongestTrace)) return true;
   if (trace.size() >= kFirstLookForLoop && periodic_length_ == 0 &&
       std::has_single_bit(static_cast<unsigned>(trace.size())) && period_of_weights(trace) > 0) {
     return true;
   }
-  return trace.size() > 0 && Storage::pinned_bytes() - pinned_before_ > kMostPinnedBytes;
+  if (trace.size() == 0 || Storage::pinned_bytes() <= next_look_) return false;
+  // Some of that may be other threads'.
+  const int64_t room = kMostPinnedBytes - trace.pinned_bytes();
+  next_look_ = Storage::pinned_bytes() + std::max(room, kMostPinnedBytes / 64);
+  return room < 0;
 }
 
 void CutPolicy::note_bound(const Trace& trace) {
@@ -87,7 +90,7 @@ void CutPolicy::note_bound(const Trace& trace) {
 
 void CutPolicy::restart(bool was_bound) {
   if (!was_bound) periodic_length_ = 0;
-  pinned_before_ = Storage::pinned_bytes();
+  next_look_ = Storage::pinned_bytes() + kMostPinnedBytes;
 }
 
 }  // namespace wick

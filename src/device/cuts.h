@@ -1,7 +1,7 @@
 // When a trace that nobody reads must run anyway.
 #pragma once
 
-#include "trace/trace.h"
+#include "device/device_trace.h"
 
 namespace wick {
 
@@ -12,7 +12,7 @@ int find_period(const Words& sequence);
 /// follow the loop's period, so that each gives the same trace and the program is compiled once.
 class CutPolicy {
  public:
-  bool is_due(const Trace& trace) const;
+  bool is_due(const DeviceTrace& trace);
   /// Call before running a trace that `is_due`.
   void note_bound(const Trace& trace);
   /// Call after any trace has run.
@@ -20,7 +20,8 @@ class CutPolicy {
 
  private:
   int periodic_length_ = 0;
-  int64_t pinned_before_ = 0;
+  /// The process has pinned this much before the trace can have reached its bound.
+  int64_t next_look_ = 0;
 };
 
 }  // namespace wick

@@ -18,15 +18,30 @@ int DeviceTrace::add_slot(std::shared_ptr<Storage> storage, DType dtype) {
   return Trace::add_slot(dtype, length, existed);
 }
 
-void DeviceTrace::note_layouts(bool allows_private, const Storage* awaited) {
+int64_t DeviceTrace::pinned_bytes() const {
+  int64_t bytes = 0;
+  for (const auto& storage : storages_) {
+    if (!storage->is_held() && storage->has_memory()) bytes += storage->bytes();
+  }
+  return bytes;
+}
+
+void DeviceTrace::close(bool allows_private, const Storage* awaited) {
+  expect_updates();
   for (int number = 0; number < count(slots()); ++number) {
     const Slot& slot = slots()[number];
-    if (allows_private && !slot.existed && &storage(number) != awaited)
-      allow_private_layout(number);
-    const std::optional<Transposition>& layout = storage(number).private_layout();
-    if (layout && layout->element_bytes == size_of(slot.dtype))
+    Storage& storage = *storages_[number];
+    if (allows_private && !slot.existed && &storage != awaited) allow_private_layout(number);
+    const std::optional<Transposition>& layout = storage.private_layout();
+    if (!layout) continue;
+    if (storage.uses().size() > 1 && !storage.failure()) {
+      // Another thread could otherwise change the layout while this one compiles for it.
+      storage.memory();
+    } else if (layout->element_bytes == size_of(slot.dtype)) {
       note_private_layout(number, layout->rows, layout->columns);
+    }
   }
+  narrow_to_windows();
 }
 
 void DeviceTrace::clear() {

@@ -17,18 +17,25 @@ class DeviceTrace : public Trace {
 
   const std::vector<std::shared_ptr<Storage>>& storages() const { return storages_; }
   Storage& storage(int slot) const { return *storages_[slot]; }
+  /// Where the slot's window begins, in bytes.
+  int64_t start_of(int slot) const { return slots()[slot].start * size_of(slots()[slot].dtype); }
+  /// As `Storage::memory`, from there on.
+  Memory memory_of(int slot) const { return advanced(storage(slot).memory(), start_of(slot)); }
   /// Whether it is written, and something is left to see that.
   bool is_output(int slot) const { return slots()[slot].is_written && storages_[slot]->is_held(); }
   /// The instructions that came before the storage was made. The host may fill it ahead of their
   /// running.
   int made_after(int slot) const { return made_after_[slot]; }
 
+  /// The memory that it keeps alive, though no tensor does.
+  int64_t pinned_bytes() const;
+
   int add_slot(std::shared_ptr<Storage> storage, DType dtype);
   /// Call it after each instruction.
   void note_moment() { moments_.push_back(Storage::latest_version()); }
-  /// Ends the trace by noting the layouts that its storages have now. Those that it makes may get
-  /// the private one if `allows_private`, except for the `awaited` one.
-  void note_layouts(bool allows_private, const Storage* awaited);
+  /// Ends the trace, with the layouts that its storages have now. Those that it makes may get the
+  /// private one if `allows_private`, except for the `awaited` one.
+  void close(bool allows_private, const Storage* awaited);
   void clear();
 
  private:

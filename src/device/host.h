@@ -15,6 +15,8 @@ class Host : public Team {
   /// The framework's settings that bear on its kernels, as one word.
   virtual int64_t settings() const { return 0; }
   virtual void apply_settings(int64_t /*word*/) {}
+  /// Whether the user wants the same bits from each run of a script, whatever its timing.
+  virtual bool is_deterministic() const { return false; }
 
   /// Runs the instruction on the framework's own kernel, outside the team. Returns the memory of
   /// each result, laid out as the instruction says.

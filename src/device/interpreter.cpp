@@ -18,15 +18,18 @@ void for_each_tensor(const std::vector<Argument>& arguments, const Visit& visit)
 
 class Interpreter {
  public:
-  Interpreter(const DeviceTrace& trace, Host& host) : trace_(trace), host_(host) {}
+  Interpreter(const DeviceTrace& trace, Host& host)
+      : trace_(trace), host_(host), operands_(trace.slots().size()) {}
 
   // Decoding twice is quicker than keeping thousands of instructions, which leave the cache.
   std::exception_ptr run() {
-    for (const auto& each : trace_.storages()) last_use_.push_back(each->is_held() ? kNever : -1);
+    for (const auto& each : trace_.storages())
+      last_use_.push_back(each->is_held() || each->uses().size() > 1 ? kNever : -1);
     for (const int position : find_live()) {
       const Instruction instruction = trace_.decode(position);
       execute(instruction, position);
       for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
+        operands_[tensor.storage] = nullptr;
         if (last_use_[tensor.storage] == position) storage(tensor.storage).assign(nullptr);
       });
     }
@@ -59,6 +62,15 @@ class Interpreter {
     return live;
   }
 
+  std::vector<Memory> call(const Instruction& instruction) {
+    count_call(metrics().library_calls, instruction.op->name);
+    for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
+      operands_[tensor.storage] = trace_.memory_of(tensor.storage);
+    });
+    const DeviceUnlock computing;
+    return host_.call_library(instruction, [&](int slot) { return operands_[slot].get(); });
+  }
+
   void execute(const Instruction& instruction, int position) {
     try {
       for_each_tensor(instruction.arguments, [&](const Argument& tensor) {
@@ -68,9 +80,7 @@ class Interpreter {
         if (const std::exception_ptr& failure = storage(number).failure())
           std::rethrow_exception(failure);
       });
-      count_call(metrics().library_calls, instruction.op->name);
-      std::vector<Memory> results = host_.call_library(
-          instruction, [&](int number) { return storage(number).memory().get(); });
+      std::vector<Memory> results = call(instruction);
       for (int i = 0; i < count(results); ++i) {
         if (instruction.results[i].is_tensor())
           storage(instruction.results[i].storage).assign(std::move(results[i]));
@@ -96,7 +106,8 @@ class Interpreter {
 
   const DeviceTrace& trace_;
   Host& host_;
-  std::vector<int> last_use_;  // By slot: a position, or -1 if nothing needs it.
+  std::vector<Memory> operands_;  // By slot, during a call.
+  std::vector<int> last_use_;     // By slot: a position, or -1 if nothing needs it.
   std::exception_ptr first_error_;
   // By slot, from the first error on: whether it had contents then, and has missed a write since.
   std::vector<bool> is_frozen_;

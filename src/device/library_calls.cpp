@@ -24,7 +24,7 @@ void LibraryCalls::call(const LibraryCall& call, Buffers& buffers) {
   const auto address_of = [&](int storage) {
     return buffers.addresses[std::ranges::find(operands, storage, &Binding::storage)->buffer];
   };
-  count_call(metrics().library_calls, instruction.op->name);
+  count_library_call(instruction.op->name);
   const std::vector<Memory> results = host_.call_library(instruction, address_of);
   for (const Binding& binding : call.results) {
     for (int i = 0; i < count(results); ++i) {

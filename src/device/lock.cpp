@@ -1,6 +1,10 @@
 #include "device/lock.h"
 
-#include "device/gil.h"
+#include <condition_variable>
+#include <memory>
+#include <utility>
+
+#include "runtime/signal.h"
 #include "support/error.h"
 
 namespace wick {
@@ -8,11 +12,18 @@ namespace {
 
 constinit std::mutex mutex;
 constinit thread_local int depth = 0;
+constinit UnderDeviceLock<std::condition_variable> changed;
+
+/// Its holder is mostly done sooner than a thread could fall asleep.
+void take_mutex() {
+  constexpr int kTurns = 100;
+  if (!spin_until([] { return mutex.try_lock(); }, kTurns)) mutex.lock();
+}
 
 }  // namespace
 
 void DeviceMutex::lock() {
-  if (depth == 0) mutex.lock();
+  if (depth == 0) take_mutex();
   ++depth;
 }
 
@@ -39,5 +50,28 @@ DeviceLock lock_device() {
   }
   return lock;
 }
+
+DeviceUnlock::DeviceUnlock() : depth_(depth) {
+  DeviceMutex::require();
+  depth = 0;
+  mutex.unlock();
+}
+
+DeviceUnlock::~DeviceUnlock() noexcept(false) {
+  take_mutex();
+  depth = depth_;
+}
+
+void wait_until(const std::function<bool()>& holds) {
+  if (holds()) return;
+  const GilRelease waiting;
+  std::unique_lock lock(mutex, std::adopt_lock);
+  changed->wait(lock, holds);
+  lock.release();
+}
+
+void announce_change() { changed->notify_all(); }
+
+void forget_waiters() { std::construct_at(&*changed); }
 
 }  // namespace wick

@@ -19,6 +19,7 @@ struct Metrics {
   double compile_seconds = 0;
   int64_t kernel_launches = 0;
   int64_t recipes_run = 0;
+  int64_t head_starts = 0;
   Counts library_calls;
   Counts fallbacks;
 };
@@ -32,6 +33,12 @@ inline void count_call(Metrics::Counts& counts, std::string_view name) {
   auto found = counts.find(name);
   if (found == counts.end()) found = counts.emplace(name, 0).first;
   ++found->second;
+}
+
+/// It takes the lock.
+inline void count_library_call(std::string_view name) {
+  const DeviceLock lock = lock_device();
+  count_call(metrics().library_calls, name);
 }
 
 }  // namespace wick

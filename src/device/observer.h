@@ -32,17 +32,20 @@ struct Compilation {
 
 class Observer {
  public:
-  using Run = std::function<std::exception_ptr()>;
+  using Execute = std::function<std::exception_ptr()>;
 
   virtual ~Observer() = default;
 
+  /// Whether something wants to hear what each compile cost, and which call it held up.
+  virtual bool follows_compiles() { return false; }
   /// Null unless something wants the stages of the program that is about to be compiled.
   virtual std::unique_ptr<ProgramLog> log_for(const Trace&) { return nullptr; }
   virtual void note(const Compilation&) {}
-  /// Null unless something times the kernels of the program that is about to run.
+  /// Null unless something times the kernels of the program that this thread is about to run. What
+  /// it gives is called without the lock.
   virtual KernelObserver* kernel_observer() { return nullptr; }
   /// Calls `run` once, and gives its error or one of its own. Only called while `is_watched`.
-  virtual std::exception_ptr watch(const DeviceTrace&, bool /*is_bound*/, const Run& run) {
+  virtual std::exception_ptr watch(const DeviceTrace&, bool /*is_bound*/, const Execute& run) {
     return run();
   }
 
@@ -56,8 +59,8 @@ inline std::unique_ptr<Observer>& observer() {
 }
 
 /// Wraps each execution of a trace. `is_bound` says that the trace was cut for its size.
-template <typename Run>
-std::exception_ptr observed(const DeviceTrace& trace, bool is_bound, const Run& run) {
+template <typename Execute>
+std::exception_ptr observed(const DeviceTrace& trace, bool is_bound, const Execute& run) {
   if (Observer::is_watched.load(std::memory_order_relaxed)) [[unlikely]]
     return observer()->watch(trace, is_bound, run);
   return run();

@@ -40,8 +40,11 @@ struct ProcessOptions {
       options.compile = parse_compile_mode(name);
     if (const auto name = environment("WICK_CONVOLUTION"); !name.empty())
       options.convolution = parse_convolution_mode(name);
+    if (const auto name = environment("WICK_OVERLAP"); !name.empty())
+      overlap = parse<OverlapMode, 3>(name, "WICK_OVERLAP", {"auto", "always", "never"});
   }
 
+  OverlapMode overlap = OverlapMode::Auto;
   std::mutex mutex;
   Options options;
   std::atomic<int64_t> generation = 0;
@@ -73,6 +76,8 @@ CompileMode parse_compile_mode(std::string_view name) {
 ConvolutionMode parse_convolution_mode(std::string_view name) {
   return parse<ConvolutionMode, 2>(name, "convolution (WICK_CONVOLUTION)", {"auto", "direct"});
 }
+
+OverlapMode overlap_mode() { return process().overlap; }
 
 bool Options::decomposes(std::string_view qualified_name) const {
   const std::string_view overload = qualified_name.substr(qualified_name.rfind(':') + 1);

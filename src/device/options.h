@@ -18,6 +18,11 @@ Numerics parse_numerics(std::string_view name);
 CompileMode parse_compile_mode(std::string_view name);
 ConvolutionMode parse_convolution_mode(std::string_view name);
 
+/// Whether a step that repeats may start while it is being recorded. It bears on no result.
+enum class OverlapMode : uint8_t { Auto, Always, Never };
+/// From WICK_OVERLAP.
+OverlapMode overlap_mode();
+
 struct Options {
   Numerics numerics = Numerics::Fast;
   CompileMode compile = CompileMode::Auto;

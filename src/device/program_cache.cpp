@@ -1,154 +1,234 @@
 #include "device/program_cache.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "device/background.h"
+#include "device/compile_policy.h"
 #include "device/metrics.h"
-#include "device/observer.h"
-#include "lower/lower.h"
-#include "passes/passes.h"
-#include "support/error.h"
-#include "support/float_mode.h"
+#include "device/program.h"
+#include "device/witnesses.h"
+#include "support/clock.h"
 
 namespace wick {
 namespace {
 
-// Each bound trades memory against compiling again. A large model's plan takes about a megabyte.
+// Each bound trades memory against compiling again.
 constexpr size_t kMostStructures = 512;
 constexpr size_t kMostProgramsPerStructure = 16;
-constexpr size_t kMostPlansPerProgram = 32;
-// Shapes are far apart if a storage has this many times the elements, and is not small in both.
-constexpr int64_t kFarRatio = 4;
-constexpr int64_t kSmallStorage = 1 << 12;
 
-/// Accounts for the making of one plan.
-class CompileTimer {
+using ProgramPointer = std::shared_ptr<CompiledProgram>;
+
+/// Does slow work without the lock, and counts its time.
+template <typename Work>
+auto compiling(const Work& work) {
+  const struct Timer {
+    ~Timer() { metrics().compile_seconds += seconds_since(start); }
+    Clock::time_point start = Clock::now();
+  } timer;
+  const DeviceUnlock unlock;
+  return work();
+}
+
+/// Raises a flag for as long as it lives. Others may wait for it to fall.
+class Flagged {
  public:
-  ~CompileTimer() { metrics().compile_seconds += seconds(); }
-
-  void report(const Trace& trace, const std::vector<bool>& outputs) const {
-    observer()->note({trace, outputs, metrics().compiles > compiles_,
-                      metrics().kernels_compiled - kernels_compiled_, seconds()});
+  explicit Flagged(std::shared_ptr<bool> flag) : flag_(std::move(flag)) { *flag_ = true; }
+  ~Flagged() {
+    *flag_ = false;
+    announce_change();
   }
+  Flagged(const Flagged&) = delete;
+  Flagged& operator=(const Flagged&) = delete;
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  double seconds() const { return std::chrono::duration<double>(Clock::now() - start_).count(); }
-
-  Clock::time_point start_ = Clock::now();
-  int64_t compiles_ = metrics().compiles;
-  int64_t kernels_compiled_ = metrics().kernels_compiled;
+  std::shared_ptr<bool> flag_;
 };
-
-bool covers(const std::vector<bool>& written, const std::vector<bool>& needed) {
-  return std::equal(written.begin(), written.end(), needed.begin(), std::greater_equal<>());
-}
-
-Words lengths_of(const Trace& trace) {
-  Words lengths;
-  for (const Slot& slot : trace.slots()) lengths.push_back(trace.extents()[slot.length_at]);
-  return lengths;
-}
-
-bool are_near(const Words& lengths, const Words& others) {
-  return std::equal(lengths.begin(), lengths.end(), others.begin(), [](int64_t a, int64_t b) {
-    return std::max(a, b) < std::max(kFarRatio * std::min(a, b), kSmallStorage);
-  });
-}
 
 }  // namespace
 
-ProgramCache::ProgramCache(Runner& runner)
-    : backend_(runner.backend()), team_(runner.host()), structures_(kMostStructures) {}
+struct ProgramCache::Structure {
+  void add(const ProgramPointer& program) {
+    if (programs.size() == kMostProgramsPerStructure)
+      programs.erase(std::ranges::min_element(programs, {}, &CompiledProgram::last_used));
+    programs.push_back(program);
+    program->last_used = requests;
+  }
 
-ProgramCache::Structure& ProgramCache::structure_of(const Trace& trace) {
-  Structure* known = structures_.find(trace.structure());
-  return known != nullptr ? *known : structures_.insert(trace.structure(), {trace.extents()});
-}
+  Words first_extents;
+  /// They differ in their guards, outputs or hints. The oldest is asked first, so that a later,
+  /// more general one displaces none.
+  std::vector<ProgramPointer> programs;
+  Witnesses witnesses;
+  int64_t requests = 0;
+  /// Whether a new program is on its way, which may well serve other shapes too.
+  bool is_compiling = false;
+  /// Whether the background has a task for it, and how long that was expected to take.
+  bool is_deferred = false;
+  double deferred_seconds = 0;
+  /// The next compile is then the caller's, who will see the error.
+  bool has_failed_in_background = false;
+};
+
+/// A request that found no plan, or only one that it has outgrown.
+class ProgramCache::Miss {
+ public:
+  Miss(const ProgramCache& cache, std::shared_ptr<Structure> structure, const Trace& trace,
+       const Terms& terms, std::shared_ptr<const Executable> outgrown)
+      : backend_(cache.backend_),
+        host_(cache.host_),
+        structure_(std::move(structure)),
+        trace_(trace),
+        terms_(terms),
+        outputs_(cache.outputs_),
+        key_(cache.key_),
+        outgrown_(std::move(outgrown)) {}
+
+  /// Nothing if it has waited for another thread's compile, and must be looked up again.
+  std::optional<Found> serve() {
+    if (structure_->is_deferred && would_defer(structure_->deferred_seconds))
+      return Found{outgrown_};
+    for (const ProgramPointer& program : structure_->programs) {
+      if (!program->covers(outputs_) || (outgrown_ && !program->suits(trace_, threads()))) continue;
+      if (const std::optional<Words> replay = program->tape.replay(trace_.extents()))
+        return plan(ProgramPointer(program), *replay, false);
+    }
+    if (!structure_->is_compiling) return compile();
+    if (would_defer(seconds_to_compile(trace_))) return Found{outgrown_};
+    wait_until([&] { return !structure_->is_compiling; });
+    return std::nullopt;
+  }
+
+ private:
+  int threads() const { return static_cast<int>(key_.back()); }
+
+  std::shared_ptr<Flagged> raise(bool Structure::*flag) const {
+    return std::make_shared<Flagged>(std::shared_ptr<bool>(structure_, &(*structure_.*flag)));
+  }
+
+  bool would_defer(double seconds) const {
+    return terms_.may_defer && !structure_->has_failed_in_background &&
+           is_worth_deferring(seconds, outgrown_ ? 0 : terms_.seconds_without) &&
+           !host_.is_deterministic() && !observer()->follows_compiles();
+  }
+
+  /// Returns whether the work has gone to the background. A later request finds what it leaves.
+  bool defer(double seconds, const std::function<void(Team&)>& work) const {
+    if (structure_->is_deferred) return false;
+    structure_->deferred_seconds = seconds;
+    return run_in_background(
+        host_, [work, structure = structure_, flag = raise(&Structure::is_deferred)](Team& team) {
+          try {
+            work(team);
+          } catch (...) {
+            structure->has_failed_in_background = true;
+          }
+        });
+  }
+
+  static int64_t finish(const Backend::Planned& planned, Team& team) {
+    if (planned.missing_kernels == 0) return 0;
+    const int64_t kernels = compiling([&] { return planned.finish(team); });
+    metrics().kernels_compiled += kernels;
+    return kernels;
+  }
+
+  Found compile() {
+    const auto source = std::make_shared<const Source>(
+        Source{trace_, outputs_, threads(), structure_->first_extents,
+               outgrown_ ? std::vector<Words>() : structure_->witnesses.meet(trace_),
+               observer()->log_for(trace_)});
+    auto make = [&backend = backend_, structure = structure_, source,
+                 flag = raise(&Structure::is_compiling)]() {
+      const ProgramPointer program =
+          compiling([&] { return std::make_shared<CompiledProgram>(backend, *source); });
+      structure->add(program);
+      return program;
+    };
+    const auto whole = [make, source](Team& team) {
+      const ProgramPointer program = make();
+      const Words replay = program->tape.replay(source->trace.extents()).value();
+      finish(compiling([&] { return program->compiled->plan(replay, source->threads); }), team);
+    };
+    if (const double seconds = seconds_to_compile(trace_);
+        !source->log && would_defer(seconds) && defer(seconds, whole)) {
+      ++metrics().compiles;
+      observer()->note({trace_, outputs_, true, 0, 0});
+      return {outgrown_};
+    }
+    const ProgramPointer program = make();
+    ++metrics().compiles;
+    return plan(program, program->tape.replay(trace_.extents()).value(), true);
+  }
+
+  Found plan(const ProgramPointer& program, const Words& replay, bool is_new_program) {
+    program->last_used = structure_->requests;
+    const Backend::Planned planned =
+        compiling([&] { return program->compiled->plan(replay, threads()); });
+    if (const double seconds = seconds_to_compile_kernels(planned.missing_kernels);
+        !is_new_program && !program->log && would_defer(seconds) &&
+        defer(seconds, [program, planned](Team& team) { finish(planned, team); })) {
+      return {outgrown_};
+    }
+    const int64_t kernels = finish(planned, host_);
+    const KnownPlan* known = program->plans.find(key_);
+    if (known == nullptr) {
+      known = &program->plans.insert(key_, {planned.executable, program->suits(trace_, threads())});
+      ++metrics().plans;
+    }
+    Found found{known->plan, known->suits_program || !terms_.may_specialise};
+    observer()->note({trace_, outputs_, is_new_program, kernels, seconds_since(start_)});
+    // Taken out first, so that a failure to write it is reported only once.
+    if (const std::shared_ptr<ProgramLog> log = std::move(program->log))
+      compiling([&] { log->finish(trace_, *planned.executable, replay); });
+    return found;
+  }
+
+  Backend& backend_;
+  Host& host_;
+  std::shared_ptr<Structure> structure_;
+  const Trace& trace_;
+  const Terms& terms_;
+  std::vector<bool> outputs_;
+  Words key_;
+  std::shared_ptr<const Executable> outgrown_;
+  Clock::time_point start_ = Clock::now();
+};
+
+ProgramCache::ProgramCache(Runner& runner)
+    : backend_(runner.backend()), host_(runner.host()), structures_(kMostStructures) {}
 
 int64_t ProgramCache::requests_for(const Trace& trace) {
-  const Structure* known = structures_.find(trace.structure());
-  return known != nullptr ? known->requests : 0;
+  const std::shared_ptr<Structure>* known = structures_.find(trace.structure());
+  return known != nullptr ? (*known)->requests : 0;
 }
 
-ProgramCache::Program& ProgramCache::compile(Structure& structure, const Trace& trace,
-                                             const std::vector<bool>& outputs,
-                                             const std::vector<Words>& witnesses) {
-  Program program{.outputs = outputs,
-                  .lengths = lengths_of(trace),
-                  .has_witnesses = !witnesses.empty(),
-                  .plans = Lru<KnownPlan>(kMostPlansPerProgram)};
-  {
-    // A program serves every mode, so none of its constants may be flushed.
-    const FloatModeScope scope;
-    const ShapeTape::Recording recording(program.tape);
-    program.log = observer()->log_for(trace);
-    const StageLog log =
-        program.log ? std::bind_front(&ProgramLog::write, program.log.get()) : StageLog();
-    Graph graph = lower(
-        trace, program.tape.abstract(trace.extents(), structure.first_extents, witnesses), outputs);
-    if (log) log("lowered", text(graph));
-    verify_portable(graph);
-    StorageFacts storages;
-    for (const Slot& slot : trace.slots()) {
-      storages.changing.push_back(slot.is_changing);
-      storages.may_be_private.push_back(slot.may_be_private);
+ProgramCache::Found ProgramCache::plan_for(const DeviceTrace& trace, const Terms& terms) {
+  const std::shared_ptr<Structure>* known = structures_.find(trace.structure());
+  const std::shared_ptr<Structure> structure =
+      known != nullptr
+          ? *known
+          : structures_.insert(trace.structure(),
+                               std::make_shared<Structure>(Structure{trace.extents()}));
+  ++structure->requests;
+  while (true) {
+    outputs_.clear();
+    for (int slot = 0; slot < count(trace.slots()); ++slot)
+      outputs_.push_back(trace.is_output(slot));
+    key_ = trace.extents();
+    key_.push_back(host_.threads());
+    std::shared_ptr<const Executable> outgrown;
+    for (const ProgramPointer& program : structure->programs) {
+      KnownPlan* plan = program->covers(outputs_) ? program->plans.find(key_) : nullptr;
+      if (plan == nullptr) continue;
+      program->last_used = structure->requests;
+      const bool is_final = plan->suits_program || !terms.may_specialise;
+      if (is_final || ++plan->runs < kRecurrences) return {plan->plan, is_final};
+      outgrown = plan->plan;
     }
-    program.compiled =
-        backend_.compile(run_passes(std::move(graph), portable_passes(), log), storages, log);
+    if (std::optional<Found> found =
+            Miss(*this, structure, trace, terms, std::move(outgrown)).serve())
+      return std::move(*found);
   }
-  ++metrics().compiles;
-  if (structure.programs.size() == kMostProgramsPerStructure)
-    structure.programs.erase(std::ranges::min_element(structure.programs, {}, &Program::last_used));
-  return structure.programs.emplace_back(std::move(program));
-}
-
-const Executable& ProgramCache::plan_for(const DeviceTrace& trace, bool may_specialise) {
-  std::vector<bool>& outputs = outputs_;
-  outputs.clear();
-  for (int slot = 0; slot < count(trace.slots()); ++slot) outputs.push_back(trace.is_output(slot));
-  key_ = trace.extents();
-  key_.push_back(team_.threads());
-
-  const auto serves = [&](const Program& program) { return covers(program.outputs, outputs); };
-
-  Structure& structure = structure_of(trace);
-  ++structure.requests;
-  bool deserves_better = false;
-  for (Program& program : structure.programs) {
-    KnownPlan* known = serves(program) ? program.plans.find(key_) : nullptr;
-    if (known == nullptr) continue;
-    program.last_used = ++requests_;
-    if (known->suits_program || !may_specialise || ++known->runs < kRecurrences)
-      return *known->plan;
-    deserves_better = true;
-  }
-  const Words lengths = lengths_of(trace);
-  const auto suits = [&](const Program& program) {
-    return !program.has_witnesses && are_near(program.lengths, lengths);
-  };
-  const CompileTimer timer;
-  const auto plan = [&](Program& program, const Words& replay) -> const Executable& {
-    program.last_used = ++requests_;
-    auto [made, kernels_compiled] = program.compiled->plan(replay, team_);
-    ++metrics().plans;
-    metrics().kernels_compiled += kernels_compiled;
-    timer.report(trace, outputs);
-    // Taken out first, so that a failure to write it is reported only once.
-    if (const std::unique_ptr<ProgramLog> log = std::move(program.log))
-      log->finish(trace, *made, replay);
-    return *program.plans.insert(key_, {std::move(made), suits(program)}).plan;
-  };
-  for (Program& program : structure.programs) {
-    if (!serves(program) || (deserves_better && !suits(program))) continue;
-    if (const std::optional<Words> replay = program.tape.replay(trace.extents()))
-      return plan(program, *replay);
-  }
-  Program& program =
-      compile(structure, trace, outputs,
-              deserves_better ? std::vector<Words>() : structure.witnesses.meet(trace));
-  return plan(program, program.tape.replay(trace.extents()).value());
 }
 
 }  // namespace wick

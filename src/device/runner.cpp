@@ -14,7 +14,7 @@ namespace {
 
 using Role = Port::Role;
 
-void deliver(const Executable& executable, const DeviceTrace& trace, Buffers& buffers) {
+void hand_over(const Executable& executable, const DeviceTrace& trace, Buffers& buffers) {
   for (const Port& port : executable.interface().ports) {
     if (port.role == Role::Fresh || port.role == Role::Returned)
       trace.storage(port.number).assign(std::move(buffers.owners[port.buffer]));
@@ -30,6 +30,15 @@ void deliver(const Executable& executable, const DeviceTrace& trace, Buffers& bu
   }
 }
 
+/// The last one is likeliest to be in cache.
+template <typename Item>
+Item take_spare(std::vector<Item>& spares) {
+  if (spares.empty()) return {};
+  Item item = std::move(spares.back());
+  spares.pop_back();
+  return item;
+}
+
 struct Installed {
   std::unique_ptr<Backend> backend;
   std::optional<Runner> runner;
@@ -39,106 +48,151 @@ constinit UnderDeviceLock<Installed> installed;
 
 }  // namespace
 
-/// The buffers of one run, on loan from the spare ones.
-class Runner::Frame : public Buffers {
- public:
-  Frame(std::vector<Buffers>& spares, const Executable& executable) : spares_(spares) {
-    if (!spares_.empty()) {
-      std::swap<Buffers>(*this, spares_.back());
-      spares_.pop_back();
-    }
-    reset(executable.interface().buffers);
-  }
-  ~Frame() {
-    reset(0);
-    spares_.push_back(std::move(*this));
-  }
-  Frame(const Frame&) = delete;
-  Frame& operator=(const Frame&) = delete;
-
- private:
-  std::vector<Buffers>& spares_;
-};
-
 bool Runner::run(const Executable& executable, const DeviceTrace& trace) {
-  Outcome outcome;
-  std::optional<Frame> buffers;
+  Run run(*this, executable, trace);
   try {
-    bind(executable, trace, buffers.emplace(spare_buffers_, executable));
+    for (const Port& port : executable.interface().ports) run.bind(port);
   } catch (...) {
-    outcome.error = std::current_exception();
+    return run.deliver({.error = std::current_exception()});
   }
-  if (buffers && !outcome.error) {
-    outcome = compute(executable, trace, *buffers);
-    if (outcome.is_complete) deliver(executable, trace, *buffers);
-  }
-  if (!outcome.error) return outcome.is_complete;
-  buffers.reset();
-  // Memory has run out. Operator by operator, all that precedes the one at fault is still done.
-  for (const Port& port : executable.interface().ports) {
-    if (std::ranges::count(outcome.spoiled, port.buffer) > 0)
-      trace.storage(port.number).set_failure(outcome.error);
-  }
-  release_spare_memory();
-  return false;
+  return run.deliver(run.compute());
 }
 
 void Runner::release_spare_memory() {
-  context_.release_arena();
+  spare_contexts_.clear();
   release_idle_blocks();
 }
 
-void Runner::bind(const Executable& executable, const DeviceTrace& trace, Buffers& buffers,
-                  const Memory& result) {
-  for (const auto& [role, buffer, number, bytes] : executable.interface().ports) {
-    if (role == Role::Kept) {
-      buffers.own(buffer, kept(*executable.recipes[number], trace));
-    } else if (role == Role::Existing) {
-      Storage& storage = trace.storage(number);
-      const bool is_private = trace.slots()[number].layout_at >= 0;
-      buffers.addresses[buffer] = is_private ? storage.private_memory() : storage.memory().get();
-    } else if (role == Role::Parameters) {
-      buffers.addresses[buffer] = const_cast<int64_t*>(trace.parameters().data());
-    } else if (role == Role::Fresh) {
-      buffers.own(buffer, result ? result : backend_.allocate(trace.storage(number).bytes()));
-    }
+Run::Run(Runner& runner, const Executable& executable, const DeviceTrace& trace)
+    : runner_(runner),
+      executable_(executable),
+      trace_(trace),
+      buffers_(take_spare(runner.spare_buffers_)) {
+  buffers_.reset(executable.interface().buffers);
+}
+
+Run::~Run() {
+  give_back_context();
+  buffers_.reset(0);
+  runner_.spare_buffers_.push_back(std::move(buffers_));
+}
+
+Context& Run::context() {
+  if (!context_) context_ = take_spare(runner_.spare_contexts_);
+  if (!context_) context_ = std::make_unique<Context>(runner_.host_);
+  return *context_;
+}
+
+void Run::give_back_context() {
+  if (!context_) return;
+  context_->team = &runner_.host_;
+  context_->library = nullptr;
+  context_->observer = nullptr;
+  context_->gate = nullptr;
+  runner_.spare_contexts_.push_back(std::move(context_));
+}
+
+void Run::bind(const Port& port) {
+  const auto& [role, buffer, number, bytes, first_use, first_write] = port;
+  if (role == Role::Kept) {
+    buffers_.own(buffer, kept(*executable_.recipes[number]));
+  } else if (role == Role::Existing) {
+    // Owned, so that even a thread that races with this one cannot free it.
+    const bool is_private = trace_.slots()[number].layout_at >= 0;
+    buffers_.own(buffer,
+                 is_private ? trace_.storage(number).private_memory() : trace_.memory_of(number));
+  } else if (role == Role::Parameters) {
+    buffers_.addresses[buffer] = const_cast<int64_t*>(trace_.parameters().data());
+  } else if (role == Role::Fresh) {
+    buffers_.own(buffer, runner_.backend_.allocate(trace_.storage(number).bytes()));
   }
 }
 
-Outcome Runner::compute(const Executable& executable, const DeviceTrace& trace, Buffers& buffers) {
-  LibraryCalls library(trace, host_);
-  context_.library = &library;
-  context_.observer = observer()->kernel_observer();
-  Outcome outcome = executable.run(buffers, context_);
-  context_.library = nullptr;
+Outcome Run::compute() {
+  LibraryCalls library(trace_, runner_.host_);
+  Context& own = context();
+  own.library = &library;
+  own.observer = observer()->kernel_observer();
+  const DeviceUnlock computing;
+  return executable_.run(buffers_, own);
+}
+
+bool Run::deliver(const Outcome& outcome) {
   metrics().kernel_launches += outcome.kernel_launches;
-  return outcome;
+  if (outcome.is_complete) hand_over(executable_, trace_, buffers_);
+  if (!outcome.error) return outcome.is_complete;
+  // Memory has run out. Operator by operator, all that precedes the one at fault is still done.
+  for (const Port& port : executable_.interface().ports) {
+    if (std::ranges::count(outcome.spoiled, port.buffer) > 0)
+      trace_.storage(port.number).set_failure(outcome.error);
+  }
+  buffers_.reset(0);
+  context_ = nullptr;
+  runner_.release_spare_memory();
+  return false;
 }
 
 /// A recipe's result lives on its first source, and so dies with the model that it belongs to.
-Memory Runner::kept(const Executable& recipe, const DeviceTrace& trace) {
-  const std::vector<Port>& ports = recipe.interface().ports;
-  Storage& owner = trace.storage(std::ranges::find(ports, Role::Existing, &Port::role)->number);
-  versions_.clear();
-  for (const Port& port : ports) {
-    if (port.role == Role::Existing) versions_.push_back(trace.storage(port.number).version());
+Storage::Derived& Run::entry_for(const Executable& recipe) const {
+  const int owner =
+      std::ranges::find(recipe.interface().ports, Role::Existing, &Port::role)->number;
+  return trace_.storage(owner).derived(recipe.identity, trace_.start_of(owner));
+}
+
+/// They last while the lock is held.
+const Words& Run::versions_for(const Executable& recipe) const {
+  Words& versions = runner_.versions_;
+  versions.clear();
+  for (const Port& port : recipe.interface().ports) {
+    if (port.role != Role::Existing) continue;
+    versions.push_back(trace_.storage(port.number).version());
+    versions.push_back(trace_.start_of(port.number));
   }
-  versions_.push_back(flushes_denormals());
-  Storage::Derived& known = owner.derived(recipe.identity);
-  if (known.versions == versions_) return known.memory;
+  versions.push_back(flushes_denormals());
+  return versions;
+}
+
+Memory Run::find_kept(const Executable& recipe) {
+  const Storage::Derived& entry = entry_for(recipe);
+  return entry.versions == versions_for(recipe) ? entry.memory : nullptr;
+}
+
+Memory Run::kept(const Executable& recipe) {
+  if (Memory known = find_kept(recipe)) return known;
+  wait_until([&] { return !entry_for(recipe).is_under_way; });
+  if (Memory known = find_kept(recipe)) return known;
 
   // The entry stays empty until the result is whole.
-  Storage::Derived fresh = std::exchange(known, {recipe.identity});
-  fresh.versions = versions_;
-  // Stale memory is overwritten, unless this run still reads it as another recipe's result.
-  if (fresh.memory.use_count() != 1)
-    fresh.memory = backend_.allocate(std::ranges::find(ports, Role::Fresh, &Port::role)->bytes);
-  Frame buffers(spare_buffers_, recipe);
-  bind(recipe, trace, buffers, fresh.memory);
-  if (const Outcome outcome = compute(recipe, trace, buffers); outcome.error)
-    std::rethrow_exception(outcome.error);
+  Storage::Derived& entry = entry_for(recipe);
+  const Storage::Derived empty{entry.recipe, entry.start};
+  Storage::Derived fresh = std::exchange(entry, empty);
+  fresh.versions = versions_for(recipe);
+  entry.is_under_way = true;
+  const auto settle = [&](const Storage::Derived& result) {
+    entry_for(recipe) = result;
+    announce_change();
+  };
+  try {
+    Run run(runner_, recipe, trace_);
+    for (const Port& port : recipe.interface().ports) {
+      if (port.role != Role::Fresh) {
+        run.bind(port);
+        continue;
+      }
+      // Stale memory is overwritten, unless some run still reads it.
+      if (fresh.memory.use_count() != 1) fresh.memory = runner_.backend_.allocate(port.bytes);
+      run.buffers_.own(port.buffer, fresh.memory);
+    }
+    const Outcome outcome = run.compute();
+    metrics().kernel_launches += outcome.kernel_launches;
+    if (outcome.error) std::rethrow_exception(outcome.error);
+  } catch (...) {
+    settle(empty);
+    throw;
+  }
   ++metrics().recipes_run;
-  return (owner.derived(recipe.identity) = std::move(fresh)).memory;
+  settle(fresh);
+  return fresh.memory;
 }
 
 void install_runner(Host& host, std::unique_ptr<Backend> backend) {

@@ -7,11 +7,11 @@
 
 namespace wick {
 
-/// A run has three parts. It binds the ports to storages, computes, and delivers the results. Only
-/// the first and the last touch the device's state. Use it under the device lock.
+/// Use it under the device lock. Threads may be in `run` at once, if neither writes a storage that
+/// the other uses.
 class Runner {
  public:
-  Runner(Host& host, Backend& backend) : host_(host), backend_(backend), context_(host) {}
+  Runner(Host& host, Backend& backend) : host_(host), backend_(backend) {}
 
   Host& host() const { return host_; }
   Backend& backend() const { return backend_; }
@@ -20,29 +20,58 @@ class Runner {
   /// throws, any that the trace writes may be half written.
   [[nodiscard]] bool run(const Executable& executable, const DeviceTrace& trace);
 
-  /// Gives the arena and all idle blocks back to the system.
+  /// Gives the arenas that are not in use, and all idle blocks, back to the system.
   void release_spare_memory();
 
  private:
-  class Frame;
-
-  /// `result` is a recipe's fresh port.
-  void bind(const Executable& executable, const DeviceTrace& trace, Buffers& buffers,
-            const Memory& result = {});
-  Outcome compute(const Executable& executable, const DeviceTrace& trace, Buffers& buffers);
-  Memory kept(const Executable& recipe, const DeviceTrace& trace);
+  friend class Run;
 
   Host& host_;
   Backend& backend_;
-  Context context_;
-  // These keep their capacity, so that a run allocates only its outputs.
+  // These keep their capacity, so that a run allocates only its outputs. There are as many
+  // contexts, and so arenas, as runs have been under way at once.
+  std::vector<std::unique_ptr<Context>> spare_contexts_;
   std::vector<Buffers> spare_buffers_;
   Words versions_;
 };
 
+/// A run has three parts. It binds the ports to storages, computes, and delivers the results. Only
+/// the first and the last touch the device's state, and hold its lock.
+class Run {
+ public:
+  Run(Runner& runner, const Executable& executable, const DeviceTrace& trace);
+  ~Run();
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+
+  /// A kept port may need its recipe to run, without the lock.
+  void bind(const Port& port);
+  /// A recipe's result, or null if it would have to run.
+  Memory find_kept(const Executable& recipe);
+  Outcome compute();
+  /// As `Runner::run` returns.
+  bool deliver(const Outcome& outcome);
+
+  // For a caller that binds or computes in its own way.
+  Buffers& buffers() { return buffers_; }
+  Context& context();
+
+ private:
+  Storage::Derived& entry_for(const Executable& recipe) const;
+  const Words& versions_for(const Executable& recipe) const;
+  Memory kept(const Executable& recipe);
+  void give_back_context();
+
+  Runner& runner_;
+  const Executable& executable_;
+  const DeviceTrace& trace_;
+  Buffers buffers_;
+  std::unique_ptr<Context> context_;
+};
+
 /// Names the framework and the back end. Call it once, before anything is recorded.
 void install_runner(Host& host, std::unique_ptr<Backend> backend);
-/// The one that all threads share, and so one arena. Call it under the device lock.
+/// The one that all threads share. Call it under the device lock.
 Runner& device_runner();
 
 }  // namespace wick

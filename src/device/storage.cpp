@@ -65,12 +65,13 @@ void Storage::mark_changed() { version_ = ++last_version; }
 
 int64_t Storage::latest_version() { return last_version; }
 
-Storage::Derived& Storage::derived(int64_t recipe) {
-  const auto found = std::find_if(derived_.begin(), derived_.end(),
-                                  [&](const Derived& entry) { return entry.recipe == recipe; });
+Storage::Derived& Storage::derived(int64_t recipe, int64_t start) {
+  const auto found = std::find_if(derived_.begin(), derived_.end(), [&](const Derived& entry) {
+    return entry.recipe == recipe && entry.start == start;
+  });
   if (found != derived_.end()) return *found;
   if (derived_.size() == kMostDerived) derived_.erase(derived_.begin());
-  return derived_.emplace_back(Derived{recipe});
+  return derived_.emplace_back(Derived{recipe, start});
 }
 
 void Storage::release() {

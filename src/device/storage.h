@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/memory.h"
+#include "support/short_list.h"
 #include "support/words.h"
 
 namespace wick {
@@ -32,8 +33,11 @@ class Storage {
   /// Something computed from this storage and perhaps others, such as packed weights.
   struct Derived {
     int64_t recipe;
+    int64_t start;   // Of the window that the recipe reads.
     Words versions;  // Of its sources, when it was computed.
     Memory memory;
+    /// Whether a thread is computing it. Others wait for that one.
+    bool is_under_way = false;
   };
 
   /// Without memory, its contents are undefined until it is written.
@@ -56,7 +60,7 @@ class Storage {
   /// Only programs see memory in the private layout. It lasts until someone else asks for it.
   const std::optional<Transposition>& private_layout() const { return private_layout_; }
   void set_private_layout(std::optional<Transposition> layout) { private_layout_ = layout; }
-  void* private_memory() const { return memory_.get(); }
+  const Memory& private_memory() const { return memory_; }
 
   /// No two contents of any two storages have the same version.
   int64_t version() const { return version_; }
@@ -69,7 +73,7 @@ class Storage {
   void set_failure(std::exception_ptr failure) { failure_ = std::move(failure); }
 
   /// The entry for a recipe, which is empty if it is new. It lasts until the next call.
-  Derived& derived(int64_t recipe);
+  Derived& derived(int64_t recipe, int64_t start);
   void drop_derived() { derived_.clear(); }
 
   /// Whether any tensor still refers to it.
@@ -79,7 +83,9 @@ class Storage {
   /// The memory that only pending traces keep alive, in the whole process.
   static int64_t pinned_bytes();
 
-  std::vector<Use>& uses() { return uses_; }
+  ShortList<Use>& uses() { return uses_; }
+  /// The threads that wait to write it. A new reader lets them go first.
+  int& waiting_writers() { return waiting_writers_; }
 
  private:
   int64_t bytes_;
@@ -89,7 +95,8 @@ class Storage {
   int64_t first_version_ = 0;
   std::exception_ptr failure_;
   std::vector<Derived> derived_;
-  std::vector<Use> uses_;
+  ShortList<Use> uses_;
+  int waiting_writers_ = 0;
   std::atomic<bool> is_held_ = true;
   std::atomic<int64_t> resident_bytes_ = memory_ ? bytes_ : 0;
   int64_t pinned_bytes_ = 0;

@@ -1,17 +1,15 @@
 // The time of each kernel, gathered while a profile is active.
 #pragma once
 
-#include <chrono>
 #include <map>
 
 #include "runtime/kernel.h"
+#include "support/clock.h"
 
 namespace wick {
 
 class Profile {
  public:
-  using Clock = std::chrono::steady_clock;
-
   struct Totals {
     std::vector<std::string> operators;
     int64_t calls = 0;

@@ -30,11 +30,12 @@ int bisect(int no, int yes, const Predicate& holds) {
 }
 
 /// Asking the storage itself for eager's layout would change what the program reads.
-Memory contents_of(Storage& storage) {
-  if (!storage.private_layout()) return storage.memory();
-  Storage twin(storage.bytes(), Memory(Memory(), storage.private_memory()));
+Memory contents_of(const DeviceTrace& trace, int slot) {
+  const Storage& storage = trace.storage(slot);
+  if (!storage.private_layout()) return trace.memory_of(slot);
+  Storage twin(storage.bytes(), storage.private_memory());
   twin.set_private_layout(storage.private_layout());
-  return twin.memory();
+  return advanced(twin.memory(), trace.start_of(slot));
 }
 
 std::string describe(const Block& got, const Block& want, const Distance& apart, double allowance) {
@@ -61,7 +62,7 @@ Verification::Verification(const DeviceTrace& trace, Runner& runner, Oracle& ora
     const int number = count(is_held_);
     is_held_.push_back(trace.is_output(number));
     if (!slot.existed) continue;
-    const Block block = block_of(number, contents_of(trace.storage(number)));
+    const Block block = block_of(number, contents_of(trace, number));
     start_[number] = slot.is_written ? block.copy() : block;
   }
 }
@@ -127,14 +128,14 @@ Snapshot Verification::by_compiler(Snapshot state, Range range) const {
     if (const auto found = state.find(slot); found != state.end())
       contents =
           trace_.slots()[slot].is_written ? found->second.copy().memory : found->second.memory;
-    storages.push_back(
-        std::make_shared<Storage>(trace_.storage(slot).bytes(), std::move(contents)));
+    storages.push_back(std::make_shared<Storage>(
+        trace_.length_of(slot) * size_of(trace_.slots()[slot].dtype), std::move(contents)));
     if (!is_needed(slot, range.end)) storages.back()->release();
   }
   const DeviceTrace copy(std::move(part.trace), std::move(storages));
   const std::vector<Slot>& slots = copy.slots();
   // Where a program refuses its operands, the framework's kernels take over.
-  if (!runner_.run(programs_.plan_for(copy, false), copy))
+  if (!runner_.run(*programs_.plan_for(copy, {}).plan, copy))
     return by_oracle(std::move(state), range);
   for (int i = 0; i < count(slots); ++i) {
     const int slot = part.origins[i];
@@ -257,7 +258,7 @@ std::optional<Fault> Verification::find_fault() {
   for (int slot = 0; slot < count(is_held_); ++slot) {
     Storage& storage = trace_.storage(slot);
     if (is_held_[slot] && storage.has_memory())
-      outcome[slot] = block_of(slot, contents_of(storage));
+      outcome[slot] = block_of(slot, contents_of(trace_, slot));
   }
   try {
     const Range whole = {0, trace_.size()};

@@ -2,29 +2,35 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 #include <cstring>
 #include <fstream>
 
 #include "cpu/passes/pipeline.h"
 #include "ir/parser.h"
+#include "opt/forecast.h"
 #include "support/error.h"
 
 namespace wick {
 namespace {
 
 constexpr std::string_view kUsage =
-    R"(usage: wick-opt [--passes=NAME,...] [--isa=NAME] [--each] [FILE]
+    R"(usage: wick-opt [--passes=NAME,...] [--isa=NAME] [--each] [--threads=N] [FILE]
 
 Reads a graph from FILE or standard input, runs the passes in order, and prints the result.
 
-  --passes  `all` stands for the compiler's pipeline. With none, the graph is only checked.
-  --isa     sse2, avx2, avx512 or neon. The default is this machine's.
-  --each    Prints the graph after every pass.
+  --passes   `all` stands for the compiler's pipeline. With none, the graph is only checked.
+  --isa      sse2, avx2, avx512 or neon. The default is this machine's.
+  --each     Prints the graph after every pass.
+  --threads  Plans the graph for so many threads, and prints a forecast in place of the graph: its
+             work, critical path and barriers. The passes are then `all`, unless they are named.
 )";
 
 struct Request {
   std::vector<Pass> passes;
   std::optional<std::string> file;
+  Target target;
+  std::optional<int> threads;
   bool prints_each = false;
   bool wants_help = false;
 };
@@ -54,6 +60,16 @@ Target target_for(std::string_view isa) try { return target_named(isa); } catch 
   fail("unknown instruction set '", isa, "'; --help lists them");
 }
 
+int threads_in(const std::string& digits) {
+  constexpr int kMostThreads = 1024;
+  int threads = 0;
+  const char* const end = digits.data() + digits.size();
+  if (std::from_chars(digits.data(), end, threads).ptr != end || threads < 1 ||
+      threads > kMostThreads)
+    fail("--threads must be a number from 1 to ", kMostThreads, ", not '", digits, "'");
+  return threads;
+}
+
 Request read_arguments(const std::vector<std::string_view>& arguments) {
   Request request;
   std::vector<std::string> names;
@@ -65,6 +81,8 @@ Request read_arguments(const std::vector<std::string_view>& arguments) {
       for (std::string name; std::getline(list, name, ',');) names.push_back(name);
     } else if (argument.starts_with("--isa=")) {
       target = target_for(value);
+    } else if (argument.starts_with("--threads=")) {
+      request.threads = threads_in(value);
     } else if (argument == "--each") {
       request.prints_each = true;
     } else if (argument == "--help" || argument == "-h") {
@@ -78,8 +96,11 @@ Request read_arguments(const std::vector<std::string_view>& arguments) {
     }
   }
   if (request.file == "-") request.file.reset();
+  request.target = target ? *target : host_target();
+  request.target.cores = request.threads.value_or(1);
+  if (request.threads && names.empty()) names.emplace_back("all");
   for (const std::string& name : names)
-    request.passes = joined(request.passes, passes_named(name, target ? *target : host_target()));
+    request.passes = joined(request.passes, passes_named(name, request.target));
   return request;
 }
 
@@ -120,7 +141,11 @@ void serve(const Request& request, std::istream& in, std::ostream& out) {
     graph = run_pass(pass, graph);
     if (request.prints_each) out << "# after " << pass.name << '\n' << graph;
   }
-  if (!request.prints_each || request.passes.empty()) out << graph;
+  if (request.threads) {
+    print_forecast(graph, {request.target, *request.threads}, out);
+  } else if (!request.prints_each || request.passes.empty()) {
+    out << graph;
+  }
   if (!out.flush()) fail("the result cannot be written");
 }
 

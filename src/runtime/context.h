@@ -2,7 +2,8 @@
 #pragma once
 
 #include "runtime/buffers.h"
-#include "runtime/image.h"
+#include "runtime/gate.h"
+#include "runtime/job_board.h"
 #include "runtime/team.h"
 
 namespace wick {
@@ -18,7 +19,8 @@ class Library {
   virtual void call(const LibraryCall& call, Buffers& buffers) = 0;
 };
 
-/// It is called on the thread that runs the program, within the team, and must not throw.
+/// It is called on the thread that runs the program, within the team, and must not throw. While it
+/// looks on, kernels run one after another.
 class KernelObserver {
  public:
   virtual ~KernelObserver() = default;
@@ -32,10 +34,7 @@ class KernelObserver {
 /// One thread uses it at a time, for any images.
 class Context {
  public:
-  explicit Context(Team& team);
-  ~Context();
-  Context(const Context&) = delete;
-  Context& operator=(const Context&) = delete;
+  explicit Context(Team& threads) : team(&threads) {}
 
   /// Makes room for the image's temporaries and workspaces, and gives the start of the former. The
   /// arena grows to the largest request.
@@ -43,22 +42,27 @@ class Context {
   void release_arena();
 
   /// For a phase of the image that was last reserved for.
-  void run_kernels(const Phase& phase, void* const* buffers);
+  void run_kernels(const Phase& phase, int first_step, void* const* buffers);
 
+  // These may change between runs.
+  Team* team;
   /// An image without library calls needs none.
   Library* library = nullptr;
   KernelObserver* observer = nullptr;
+  Gate* gate = nullptr;
 
  private:
-  class Share;
+  void share_out(const Phase& phase, int first_step, void* const* buffers);
+  void call(const KernelCall& kernel, void* const* buffers, int64_t begin, int64_t end,
+            int thread) const;
+  bool may_run(int step) const { return gate == nullptr || gate->wait_for(step); }
 
-  Team& team_;
+  int threads_ = 1;  // Those that have a workspace.
   Memory arena_;
   int64_t arena_bytes_ = -1;
   char* workspaces_ = nullptr;
   int64_t workspace_bytes_ = 0;
-  std::vector<Share> shares_;  // By thread.
-  int64_t rounds_ = 0;         // The kernels so far.
+  JobBoard board_;
 };
 
 }  // namespace wick

@@ -2,11 +2,15 @@
 // buffer. It refers to nothing of the compiler's, and never changes, so threads may share it.
 #pragma once
 
+#include <limits>
 #include <variant>
 
 #include "runtime/kernel.h"
 
 namespace wick {
+
+/// Steps are numbered in the order of the phases, each one's kernels and then its interlude.
+inline constexpr int kNoStep = std::numeric_limits<int>::max();
 
 /// A buffer that outlives a run, and so is the caller's.
 struct Port {
@@ -22,12 +26,19 @@ struct Port {
   int buffer = 0;
   int number = 0;
   int64_t bytes = 0;
+  // Steps.
+  int first_use = 0;
+  int first_write = 0;
 };
 
 /// All that a caller must know to run something.
 struct Interface {
   int buffers = 0;
   std::vector<Port> ports;
+  /// Whether a run heeds a gate, and may be on any thread.
+  bool can_start_early = false;
+  /// By scalar, up to the last that is used: the first step that reads it or a later one.
+  std::vector<int> first_parameter_uses;
 };
 
 /// It lies in the arena, or in the `lender`, a fresh port that is written only later.
@@ -87,10 +98,21 @@ struct Callback {
 /// A step that runs outside the team. A footprint is saved, so that a failure can put it back.
 using Interlude = std::variant<Check, Footprint, Callback>;
 
+/// One kernel whose tasks several threads share, or a series of small ones for one thread.
+struct Job {
+  int first_kernel = 0;
+  int end_kernel = 0;
+  /// How many of the phase's first jobs must be done before it starts.
+  int after = 0;
+  int first_thread = 0;
+  int threads = 1;
+};
+
 /// Kernels that run in one parallel region, and what follows them.
 struct Phase {
   std::vector<std::shared_ptr<const KernelCall>> kernels;
-  bool is_parallel = false;
+  /// Empty if the calling thread had better run them all.
+  std::vector<Job> jobs;
   std::shared_ptr<const Interlude> then;
   /// Library results that nothing needs after this phase.
   std::vector<int> expired;

@@ -29,15 +29,19 @@ struct KernelCall {
   std::shared_ptr<const MachineCode> code;
   Words arguments;
   int64_t tasks = 1;
-  bool is_parallel = false;
-  /// Whether it is parallel, and long enough for threads to even out their shares.
+  /// How many pay for themselves.
+  int threads = 1;
+  /// Whether it has several, and is long enough for them to even out their shares.
   bool is_long = false;
   int64_t workspace_bytes = 0;
-  // For the profiler.
+  // For the profiler and for forecasts.
   std::shared_ptr<const KernelLabel> label;
   Words extents;
   int64_t bytes = 0;
   double operations = 0;
+  double cycles = 0;
+  /// Those of the thread that has most to do.
+  double longest_share = 0;
 };
 
 }  // namespace wick

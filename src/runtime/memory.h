@@ -10,6 +10,12 @@ using Memory = std::shared_ptr<void>;
 
 inline constexpr int64_t kAlignment = 64;
 
+/// The same memory, from that many bytes in.
+inline Memory advanced(Memory memory, int64_t bytes) {
+  char* const start = static_cast<char*>(memory.get()) + bytes;
+  return {std::move(memory), start};
+}
+
 /// Uninitialised and never null. Large blocks are recycled, as fresh pages cost a fault each.
 Memory allocate(int64_t bytes);
 

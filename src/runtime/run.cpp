@@ -36,10 +36,13 @@ class Execution {
     for (const Port& port : image_.backups)
       journal_.save({.buffer = port.buffer, .shape = {port.bytes}, .strides = {1}}, addresses());
 
+    int step = 0;
     for (const Phase& phase : image_.phases) {
       ++phases_begun_;
       outcome_.kernel_launches += count(phase.kernels);
-      context_.run_kernels(phase, addresses());
+      context_.run_kernels(phase, step, addresses());
+      step += count(phase.kernels);
+      if (context_.gate != nullptr && !context_.gate->wait_for(step++)) return false;
       if (phase.then && !std::visit([&](const auto& step) { return perform(step); }, *phase.then))
         return false;
       for (const int buffer : phase.expired) buffers_.owners[buffer] = nullptr;

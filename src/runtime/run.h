@@ -8,8 +8,8 @@
 namespace wick {
 
 struct Outcome {
-  /// If not, a check or a library call has failed, and each existing port is as it was, unless it
-  /// is among the `spoiled`.
+  /// If not, a check or a library call has failed, or the run was abandoned. Each existing port is
+  /// then as it was, unless it is among the `spoiled`.
   bool is_complete = false;
   /// A failure that the image did not foresee, such as a lack of memory.
   std::exception_ptr error;
@@ -19,7 +19,8 @@ struct Outcome {
 };
 
 /// `buffers` has as many as the image's interface says, with an address for each port that is not
-/// returned. Afterwards it owns those too.
+/// returned. Afterwards it owns those too. Behind a gate, only fresh ports need theirs at the
+/// start.
 [[nodiscard]] Outcome run(const Image& image, Buffers& buffers, Context& context);
 
 }  // namespace wick

@@ -7,11 +7,15 @@ namespace wick {
 
 class Team {
  public:
+  using Work = std::function<void(int thread)>;
+
   virtual ~Team() = default;
 
+  /// How many the calling thread may use.
   virtual int threads() const = 0;
-  /// Calls `work` on every thread at once, this one among them. It must not throw.
-  virtual void run_team(const std::function<void(int thread, int threads)>& work) = 0;
+  /// Calls `work` as thread 0, and side by side on as many of the other `threads` as can be had.
+  /// Thread 0 must thus be able to do it all. It must not throw.
+  virtual void run_team(int threads, const Work& work) = 0;
 };
 
 }  // namespace wick

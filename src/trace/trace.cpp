@@ -1,5 +1,7 @@
 #include "trace/trace.h"
 
+#include <algorithm>
+
 namespace wick {
 namespace {
 
@@ -151,6 +153,8 @@ void Trace::tensor(int slot, std::span<const int64_t> shape, std::span<const int
   for (const std::span<const int64_t> numbers : {shape, strides}) {
     for (const int64_t number : numbers) extents_.push_back(number);
   }
+  slots_[slot].lowest_offset = std::min(slots_[slot].lowest_offset, offset);
+  if (offset > 0 && slots_[slot].existed) shifted_.push_back({slot, count(shape), count(extents_)});
   extents_.push_back(offset);
 }
 
@@ -194,12 +198,35 @@ void Trace::note_private_layout(int slot, int64_t rows, int64_t columns) {
   extents_.insert(extents_.end(), {rows, columns});
 }
 
+void Trace::narrow_to_windows() {
+  for (const auto [number, rank, offset_at] : shifted_) {
+    const std::span shape(&extents_[offset_at] - 2 * int64_t{rank}, rank);
+    const std::span strides(shape.data() + rank, rank);
+    if (std::ranges::count(shape, 0) > 0) continue;
+    int64_t last = extents_[offset_at];
+    for (int axis = 0; axis < rank; ++axis) last += (shape[axis] - 1) * strides[axis];
+    slots_[number].end = std::max(slots_[number].end, last + 1);
+  }
+  for (const auto [number, rank, offset_at] : shifted_) {
+    Slot& slot = slots_[number];
+    int64_t& length = extents_[slot.length_at];
+    if (const int64_t reach = slot.end - slot.lowest_offset;
+        slot.start == 0 && slot.lowest_offset > 0 && slot.layout_at < 0 && reach > 0 &&
+        2 * reach <= length) {
+      slot.start = slot.lowest_offset;
+      length = reach;
+    }
+    extents_[offset_at] -= slot.start;
+  }
+}
+
 void Trace::clear() {
   structure_.clear();
   extents_.clear();
   parameters_.clear();
   slots_.clear();
   starts_.clear();
+  shifted_.clear();
   may_fail_ = false;
   has_backward_ = false;
 }

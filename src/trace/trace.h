@@ -4,6 +4,7 @@
 // `extents` what only its plan depends on, and `parameters` what can change from run to run.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -91,6 +92,11 @@ struct Slot {
   int layout_at = -1;
   /// Whether the program may leave it in the private layout, as nobody is waiting for its bytes.
   bool may_be_private = false;
+  /// The lowest offset of its tensors so far.
+  int64_t lowest_offset = std::numeric_limits<int64_t>::max();
+  /// Its window. Offsets and the length count from the start.
+  int64_t start = 0;
+  int64_t end = 0;
 };
 
 class Trace {
@@ -130,9 +136,14 @@ class Trace {
   void expect_change(int slot);
   void expect_updates();
 
-  /// These two come last of all.
+  /// These two come after the updates.
   void allow_private_layout(int slot) { slots_[slot].may_be_private = true; }
   void note_private_layout(int slot, int64_t rows, int64_t columns);
+
+  /// Narrows each storage that existed to the window that its tensors reach, if that is at most
+  /// half of it and not at its start. A loop over the rows of a tensor then has the same extents in
+  /// each round, and so one plan. It comes last of all.
+  void narrow_to_windows();
 
   /// Keeps the arrays' capacity, so that recording a step again allocates nothing.
   void clear();
@@ -140,6 +151,10 @@ class Trace {
  private:
   struct Cursor {
     int structure, extents, parameters;
+  };
+  /// A tensor with an offset, and where `extents` has that.
+  struct Shifted {
+    int slot, rank, offset_at;
   };
   template <typename Extents>
   class Decoder;
@@ -149,6 +164,7 @@ class Trace {
   Words parameters_;
   std::vector<Slot> slots_;
   std::vector<Cursor> starts_;
+  std::vector<Shifted> shifted_;
   bool may_fail_ = false;
   bool has_backward_ = false;
 };

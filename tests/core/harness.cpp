@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <thread>
 
 #include "cpu/backend.h"
 #include "cpu/passes/pipeline.h"
@@ -85,13 +84,9 @@ Plan plan_of(const Schedule& schedule, const Words& replay, const kernels::Machi
              Team& team) {
   static KernelCache kernels(host_target().processor, KeepKernels::InMemory);
   Planner planner(schedule, machine.target, kernels);
-  return dynamic_cast<const Plan&>(*planner.plan(replay, machine.threads, team).executable);
-}
-
-void TestHost::run_team(const std::function<void(int, int)>& work) {
-  std::vector<std::jthread> team;
-  for (int thread = 1; thread < threads_; ++thread) team.emplace_back(work, thread, threads_);
-  work(0, threads_);
+  const Backend::Planned planned = planner.plan(replay, machine.threads);
+  planned.finish(team);
+  return dynamic_cast<const Plan&>(*planned.executable);
 }
 
 std::vector<Memory> TestHost::call_library(const Instruction& instruction,
@@ -250,7 +245,8 @@ testing::AssertionResult Program::matches_on_every_target(double tolerance) cons
   const std::optional<Contents> expected = evaluate(graph, inputs_, parameters_);
   TestHost host(3);
   for (const std::string_view isa : {"avx512", "avx2", "neon"}) {
-    const Target target = target_named(isa);
+    Target target = target_named(isa);
+    target.cores = 64;
     const Schedule steps = schedule(target);
     const Plan plan = plan_of(steps, {}, {target, 64}, host);
     if (auto result = run_gives(plan, make_trace(), host, expected, tolerance); !result)

@@ -6,6 +6,7 @@
 
 #include <random>
 
+#include "../runtime/threads.h"
 #include "cpu/plan/plan.h"
 #include "device/runner.h"
 #include "ir/build.h"
@@ -18,7 +19,7 @@ class TestHost : public Host {
   explicit TestHost(int threads) : threads_(threads) {}
 
   int threads() const override { return threads_; }
-  void run_team(const std::function<void(int, int)>& work) override;
+  void run_team(int threads, const Work& work) override { run_on_new_threads(threads, work); }
   std::vector<Memory> call_library(const Instruction& instruction,
                                    const std::function<void*(int)>& address_of) override;
 

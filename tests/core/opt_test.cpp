@@ -54,6 +54,24 @@ output 2 %c
   EXPECT_NE(narrow, opt({"--passes=all", "--isa=avx512"}, product));
 }
 
+TEST(Opt, ForecastsAPlan) {
+  const std::string products = R"(
+%a: f32[512,512] = input 0
+%b: f32[512,512] = input 1
+%c: f32[512,512] = matmul %a %b
+%d: f32[512,512] = matmul %c %b
+output 2 %d
+)";
+  EXPECT_THAT(opt({"--threads=1", "--isa=neon"}, products),
+              testing::MatchesRegex("0 threads: 1\nkernels: 2\nbarriers: 0\nwork: [0-9]+ cycles\n"
+                                    "critical path: .*efficiency: 100%\n"));
+  EXPECT_THAT(opt({"--threads=16", "--isa=avx2"}, products),
+              testing::MatchesRegex(
+                  ".*barriers: 2\n.*efficiency: [89].%\n.* 16 .*contract .512,512,512.\n"));
+  for (const char* wrong : {"--threads=0", "--threads=", "--threads=4x", "--threads=99999999999"})
+    EXPECT_THAT(opt({wrong}), HasSubstr("2 wick-opt: --threads must be a number from 1 to"));
+}
+
 TEST(Opt, PassesSurviveGraphsThatNoLoweringMakes) {
   const std::string no_axes =
       "%0: f32[4] = input 0\n%1: f32[4] = reduce add %0 axes=[]\noutput 1 %1\n";

@@ -230,7 +230,7 @@ output 2 %14
 }
 
 TEST(SplitReductions, CutsOnlyASumWithFewResults) {
-  EXPECT_EQ(after(split_reductions, R"(
+  EXPECT_EQ(after([](const Graph& graph) { return split_reductions(graph, 1); }, R"(
 %x: f32[64,1024] = input 0
 %rows: f32[64,1] = reduce add %x axes=[1]
 %y: f32[65536] = input 1

@@ -40,7 +40,7 @@ const Operator kTwoLayers{"two_layers", [](Call& call) -> Results {
 class TeamOfOne final : public Host {
  public:
   int threads() const override { return 2; }
-  void run_team(const std::function<void(int, int)>& work) override { work(0, 1); }
+  void run_team(int, const Work& work) override { work(0); }
   std::vector<Memory> call_library(const Instruction&, const std::function<void*(int)>&) override {
     return {};
   }
@@ -67,8 +67,8 @@ class ProgramCacheTest : public testing::Test {
   /// The program of the last of that many requests.
   const Schedule* program_for(int64_t rows, int requests = 1, bool may_specialise = true) {
     const DeviceTrace trace = trace_for(rows);
-    while (--requests > 0) cache_.plan_for(trace, may_specialise);
-    return dynamic_cast<const Plan&>(cache_.plan_for(trace, may_specialise)).schedule;
+    while (--requests > 0) cache_.plan_for(trace, {may_specialise});
+    return dynamic_cast<const Plan&>(*cache_.plan_for(trace, {may_specialise}).plan).schedule;
   }
 
   static constexpr int kOften = 2 * ProgramCache::kRecurrences;
@@ -83,10 +83,10 @@ TEST_F(ProgramCacheTest, ACachedProgramAllocatesOnlyItsOutput) {
   const auto allocations_of_a_run = [&] {
     const DeviceTrace trace = trace_for(960);
     const int64_t before = allocations;
-    const auto& plan = dynamic_cast<const Plan&>(cache_.plan_for(trace, true));
+    const auto& plan = dynamic_cast<const Plan&>(*cache_.plan_for(trace, {true}).plan);
     const bool has_run = runner_.run(plan, trace);
     const int64_t made = allocations - before;
-    EXPECT_TRUE(has_run && plan.image.phases[0].is_parallel && !plan.recipes.empty());
+    EXPECT_TRUE(has_run && !plan.image.phases[0].jobs.empty() && !plan.recipes.empty());
     return made;
   };
   EXPECT_GT(allocations_of_a_run(), 1);

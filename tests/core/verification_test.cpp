@@ -80,7 +80,7 @@ std::optional<Fault> fault_in(const std::vector<const TestOperator*>& chain,
   Runner runner(host, test_backend());
   ProgramCache programs(runner);
   Verification verification(trace, runner, oracle, programs, std::nullopt);
-  EXPECT_TRUE(runner.run(programs.plan_for(trace, false), trace));
+  EXPECT_TRUE(runner.run(*programs.plan_for(trace, {}).plan, trace));
   if (is_spoiled_afterwards) static_cast<float*>(trace.storage(slot).memory().get())[5] = NAN;
   return verification.find_fault();
 }

@@ -22,3 +22,11 @@ def clean_device():
 def always():
     with torch_wick.options(compile="always"):
         yield
+
+
+@pytest.fixture
+def default_threads():
+    """The last count that any thread has set is the default of new ones."""
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)

@@ -17,7 +17,7 @@ from workloads import WORKLOADS, llama, vision
 
 @pytest.mark.parametrize("name", ["resnet18", "resnet50"])
 @torch.no_grad()
-def test_resnet_is_all_generated_and_compiles_once(name):
+def test_resnet_is_all_generated_and_compiles_once(name, always):
     model, images = vision(name, 2, 96)
     moved = copy.deepcopy(model.eval()).to("wick")
     for step in range(3):
@@ -34,7 +34,7 @@ def test_resnet_is_all_generated_and_compiles_once(name):
 
 
 @torch.no_grad()
-def test_norms_are_fused_and_only_the_input_is_transposed():
+def test_norms_are_fused_and_only_the_input_is_transposed(always):
     model = timm.create_model("resnet18").eval().to("wick")
     images = torch.randn(1, 3, 64, 64).to("wick")
     model(images).cpu()
@@ -75,7 +75,7 @@ def test_the_demo_trains_on_digits():
     assert torch_wick.metrics()["kernel_launches"] > 0
 
 
-def test_the_demo_classifies_the_photograph():
+def test_the_demo_classifies_the_photograph(always):
     try:
         classification = classify.classify_photograph()
     except classify.HubUnreachableError as error:

@@ -4,6 +4,7 @@
 
 #include <gmock/gmock.h>
 
+#include "runtime/crew.h"
 #include "threads.h"
 
 namespace wick {
@@ -29,13 +30,24 @@ std::shared_ptr<const KernelCall> adding(int from, int to, int64_t term) {
       KernelCall{.code = std::make_shared<MachineCode>(MachineCode{add}),
                  .arguments = {from, to, term},
                  .tasks = kLength,
-                 .is_parallel = true,
+                 .threads = 3,
                  .is_long = true});
 }
 
-Phase phase(std::vector<std::shared_ptr<const KernelCall>> kernels, Interlude then) {
-  return {std::move(kernels), true, std::make_shared<Interlude>(std::move(then))};
+/// Each kernel waits for the one before it.
+Phase phase(std::vector<std::shared_ptr<const KernelCall>> kernels,
+            std::optional<Interlude> then = {}) {
+  Phase made{
+      std::move(kernels), {}, then ? std::make_shared<Interlude>(std::move(*then)) : nullptr};
+  for (int i = 0; i < count(made.kernels); ++i) made.jobs.push_back({i, i + 1, i, i, 3});
+  return made;
 }
+
+class TeamThatNeverComes final : public Team {
+ public:
+  int threads() const override { return 3; }
+  void run_team(int, const Work& work) override { work(0); }
+};
 
 class FailingLibrary final : public Library {
  public:
@@ -72,11 +84,52 @@ class RunTest : public testing::Test {
 TEST_F(RunTest, KernelsMeetInTheArenaOrInAnOutputThatIsWrittenLater) {
   for (const int lender : {-1, int{kResult}}) {
     image_ = {.temporaries = {{kTemporary, lender}}, .arena_bytes = lender < 0 ? kBytes : 0};
-    image_.phases = {{{adding(kState, kTemporary, 1), adding(kTemporary, kResult, lender)}, true}};
+    image_.phases = {phase({adding(kState, kTemporary, 1), adding(kTemporary, kResult, lender)})};
     const Outcome outcome = run_image();
     EXPECT_TRUE(outcome.is_complete);
     EXPECT_EQ(outcome.kernel_launches, 2);
     EXPECT_THAT(result_, Each(8 + lender));
+  }
+}
+
+TEST_F(RunTest, OneThreadDoesTheSharesOfThoseThatAreAbsent) {
+  TeamThatNeverComes team;
+  context_.team = &team;
+  image_.phases = {phase(std::vector(100, adding(kState, kState, 1)))};
+  EXPECT_TRUE(run_image().is_complete);
+  EXPECT_THAT(state_, Each(107));
+}
+
+TEST_F(RunTest, AJobThatDependsOnNothingDoesNotWaitForAnEarlierOne) {
+  // Each of the two kernels ends only once the other has begun.
+  constexpr KernelFunction kMeet = [](void* const* buffers, const int64_t*, int64_t, int64_t,
+                                      void*) {
+    const std::atomic_ref arrivals(*static_cast<int64_t*>(buffers[kResult]));
+    for (++arrivals; arrivals < 2;) std::this_thread::yield();
+  };
+  const auto meet =
+      std::make_shared<KernelCall>(KernelCall{std::make_shared<MachineCode>(MachineCode{kMeet})});
+  image_.phases = {{{meet, meet}, {{0, 1, 0, 0}, {1, 2, 0, 1}}}};
+  EXPECT_TRUE(run_image().is_complete);
+  EXPECT_EQ(result_[0], 2);
+}
+
+TEST_F(RunTest, ARunBehindAGateGoesNoFurtherThanItIsLet) {
+  image_.phases = {phase({adding(kState, kResult, 1), adding(kResult, kState, 1)})};
+  Gate gate;
+  Crew crew(team_);
+  context_.gate = &gate;
+  context_.team = &crew;
+  for (const bool is_wanted : {false, true}) {
+    Outcome outcome;
+    gate.reset();
+    crew.start(3, [&] { outcome = run_image(); });
+    gate.open_up_to(1);
+    std::this_thread::sleep_for(std::chrono::milliseconds(10));
+    is_wanted ? gate.open_up_to(kNoStep) : gate.abandon();
+    crew.join();
+    EXPECT_EQ(outcome.is_complete, is_wanted);
+    EXPECT_THAT(state_, Each(is_wanted ? 9 : 7));
   }
 }
 

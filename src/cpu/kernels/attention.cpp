@@ -29,6 +29,8 @@ constexpr int64_t kKeyStep = 24;
 constexpr int kInterleaved = 4;
 // Tiles and transposes write whole, and so past the end, by fewer rows than this.
 constexpr int64_t kSpareRows = 16;
+// With fewer, narrower panels gain more in balance than they lose in speed.
+constexpr int64_t kPanelsPerThread = 2;
 
 struct Shaping {
   TileShape by_query;    // The lanes run along the queries,
@@ -414,10 +416,15 @@ std::optional<Launch> plan_attention(const Routine& attention, const Words& repl
     return tile_for(kKeyStep, width, attention.dtype, machine.target);
   };
   // The softmax takes a whole panel as one vector, whose length must be a power of two.
-  const int query_width = panel_width(queries, attention.dtype, machine.target);
+  int query_width = panel_width(queries, attention.dtype, machine.target);
+  if (query_width == 3 * lanes) query_width = 2 * lanes;
+  while (!is_gradient && machine.threads >= kManyCores && query_width > lanes &&
+         heads * group * ceil_div<int64_t>(queries, query_width) <
+             kPanelsPerThread * machine.threads)
+    query_width /= 2;
   const int mask = 1 + (is_gradient ? kOffset : kScale);
   const Shaping shaping{
-      tile_of(query_width == 3 * lanes ? 2 * lanes : query_width),
+      tile_of(query_width),
       is_gradient ? tile_of(panel_width(features, attention.dtype, machine.target)) : TileShape{},
       attention.dtype,
       is_gradient,

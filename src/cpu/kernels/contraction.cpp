@@ -376,8 +376,10 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
 
   const DType dtype = nest.terms[0].dtype;
   const bool is_packed = contraction.panel_width != 0;
+  const SharedProduct shared{volume(batch), volume(rows), columns.extent,
+                             size_of(dtype) / kBytesPerCycle};
   const int width =
-      is_packed ? contraction.panel_width : panel_width(columns.extent, dtype, target);
+      is_packed ? contraction.panel_width : panel_width(shared, dtype, target, machine.threads);
   const Words right_strides = is_packed ? Words(2)
                                         : Words{contraction.right_strides[0].in(replay),
                                                 contraction.right_strides[1].in(replay)};
@@ -440,6 +442,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                                 (static_cast<double>(depth) / 2 + formula_cost(nest.terms)),
                  .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
                                kBytesPerCycle,
+                 .width_cost = cost_of_width(shared, width, dtype, target),
                  .panel_bytes = depth * panel_row_bytes,
                  .batches_are_inner = batches_are_inner,
                  .span_panels = span_panels,
@@ -467,6 +470,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
   launch.tasks = split.tasks;
   launch.cycles = split.cycles;
+  launch.longest_share = split.longest_share;
   launch.workspace_bytes =
       shaping.sums_bytes() +
       (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);

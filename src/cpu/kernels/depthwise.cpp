@@ -6,6 +6,7 @@
 #include "cpu/kernels/evaluator.h"
 #include "cpu/kernels/generators.h"
 #include "cpu/kernels/partition.h"
+#include "cpu/model/tiles.h"
 #include "loops/math/conversions.h"
 
 namespace wick::kernels {
@@ -18,6 +19,8 @@ using loops::Regs;
 constexpr int kMostTaps = 7;
 constexpr int kLongestStrip = 8;
 constexpr int kShortestStrip = 4;
+// With so many, the thread that gets one more ends little later.
+constexpr int64_t kStripsPerThread = 8;
 
 struct Shaping {
   int lanes = 0;
@@ -35,6 +38,7 @@ struct Arguments {
   Number lines;  // Of the window.
   Number line_stride;
   Number tap_stride;
+  Number task_channels;
 };
 
 class Generator {
@@ -49,28 +53,34 @@ class Generator {
         operands_(builder, form, arguments.nest),
         sums_(builder_.scratch(dtype_, int64_t{shaping.strip} * shaping.lanes)) {}
 
-  // A task is a strip of results, in all channels. The last strip of a row overlaps its neighbour.
+  // A task is a strip of results, in all channels unless threads would lack work. The last strip of
+  // a row overlaps its neighbour.
   void generate() {
     const Regs& extents = operands_.extents();
     const Reg length = extents.end()[-2];
-    const Regs grid =
-        joined(part(extents, 0, -2), {(length + (shaping_.strip - 1)) / shaping_.strip});
+    const Reg span = arguments_.task_channels;
+    const Regs grid = joined(
+        part(extents, 0, -2),
+        {(length + (shaping_.strip - 1)) / shaping_.strip, (extents.back() + span - 1) / span});
     for_each_index(builder_, builder_.begin(), builder_.end(), grid, [&](Reg, const Regs& task) {
-      const Regs row = part(task, 0, -1);
-      const Reg first_new = task.back() * shaping_.strip;
+      const Regs row = part(task, 0, -2);
+      const Reg first_new = task.end()[-2] * shaping_.strip;
       const Reg first = minimum(first_new, length - shaping_.strip);
-      builder_.loop(builder_.index(0), extents.back(), shaping_.lanes, [&](Reg channel) {
-        const Reg mask =
-            shaping_.is_masked ? tail_mask(extents.back() - channel, shaping_.lanes) : Reg();
-        convolve(operands_.address(Contraction::kLeft, dtype_, joined(row, {first})), channel,
-                 mask);
-        builder_.loop(first_new, first + shaping_.strip, 1, [&](Reg x) {
-          const Point point{joined(row, {x, channel}), form_.rank - 1, shaping_.lanes, mask};
-          const Reg sum = builder_.advance(sums_, (x - first) * shaping_.lanes);
-          Evaluator(builder_, form_, operands_, point, {builder_.reload(sum, shaping_.lanes)})
-              .store(form_.stores());
-        });
-      });
+      const Reg first_channel = task.back() * span;
+      builder_.loop(
+          first_channel, minimum(first_channel + span, extents.back()), shaping_.lanes,
+          [&](Reg channel) {
+            const Reg mask =
+                shaping_.is_masked ? tail_mask(extents.back() - channel, shaping_.lanes) : Reg();
+            convolve(operands_.address(Contraction::kLeft, dtype_, joined(row, {first})), channel,
+                     mask);
+            builder_.loop(first_new, first + shaping_.strip, 1, [&](Reg x) {
+              const Point point{joined(row, {x, channel}), form_.rank - 1, shaping_.lanes, mask};
+              const Reg sum = builder_.advance(sums_, (x - first) * shaping_.lanes);
+              Evaluator(builder_, form_, operands_, point, {builder_.reload(sum, shaping_.lanes)})
+                  .store(form_.stores());
+            });
+          });
     });
   }
 
@@ -155,16 +165,23 @@ std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
                         contraction.right_dtype};
 
   const AxisList axes = joined(rows, {columns});
+  const auto results = static_cast<double>(volume(axes));
+  const auto depth = static_cast<double>(volume(window));
+  const double cycles = results / lanes * (depth / 2 + formula_cost(nest.terms));
+  const int64_t strips =
+      volume(part(rows, 0, -1)) * ceil_div<int64_t>(rows.back().extent, shaping.strip);
+  const int threads = machine.threads_for(cycles);
+  const int64_t cuts = threads < kManyCores ? 1 : ceil_div(kStripsPerThread * threads, strips);
+  const int64_t task_channels = round_up<int64_t>(ceil_div(columns.extent, cuts), lanes);
   const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
                                      .lines = lines.extent,
                                      .line_stride = lines.strides[0],
-                                     .tap_stride = taps.strides[0]};
+                                     .tap_stride = taps.strides[0],
+                                     .task_channels = task_channels};
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
-  launch.tasks = volume(part(rows, 0, -1)) * ceil_div<int64_t>(rows.back().extent, shaping.strip);
-  const auto results = static_cast<double>(volume(axes));
-  const auto depth = static_cast<double>(volume(window));
+  launch.tasks = strips * ceil_div(columns.extent, task_channels);
   launch.operations = 2 * results * depth;
-  launch.cycles = results / lanes * (depth / 2 + formula_cost(nest.terms));
+  launch.cycles = cycles;
   return launch;
 }
 

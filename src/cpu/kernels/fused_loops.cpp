@@ -335,8 +335,9 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
   if (home == &parallel) {
     const int64_t length = parallel.back().extent;
     rows /= length;
-    const int64_t tasks = (shaping.scatters_rows ? 1 : kTasksPerThread) * machine.threads;
-    const int64_t wanted = cycles >= kParallelCycles ? ceil_div(tasks, rows) : 1;
+    const int threads = machine.threads_for(cycles);
+    const int64_t tasks = (shaping.scatters_rows ? 1 : kTasksPerThread) * threads;
+    const int64_t wanted = threads > 1 ? ceil_div(tasks, rows) : 1;
     // Threads that scatter to the halves of one cache line would take it from each other.
     arguments.chunk = round_up(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
     arguments.chunks = ceil_div(length, arguments.chunk);

@@ -24,13 +24,11 @@ struct Launch {
   int64_t workspace_bytes = 0;
   /// The arithmetic of a contraction, as if it were done directly.
   double operations = 0;
+  /// The cycles of the thread that has most to do, where tasks differ or repeat each other's work.
+  double longest_share = 0;
 
-  bool is_parallel(const Machine& machine) const {
-    return cycles >= kParallelCycles && tasks > 1 && machine.threads > 1;
-  }
-  bool is_long(const Machine& machine) const {
-    return is_parallel(machine) && tasks > machine.threads &&
-           cycles >= kLongCycles * machine.threads;
+  int threads_on(const Machine& machine) const {
+    return static_cast<int>(std::clamp<int64_t>(tasks, 1, machine.threads_for(cycles)));
   }
 };
 

@@ -21,6 +21,7 @@ struct Cut {
 /// Splitting rows makes every thread read all the panels, and splitting panels all the rows.
 Cut best_cut(const Problem& problem, const Target& target, int64_t threads) {
   const int64_t fewest_blocks = ceil_div(problem.tiles, problem.most_block_tiles);
+  const double tile_cycles = problem.tile_cycles * (threads > 1 ? problem.width_cost : 1);
   Cut best;
   for (int64_t groups = 1; groups <= std::min(threads, problem.panels); ++groups) {
     const int64_t step = threads / std::gcd(threads, problem.batches * groups);
@@ -31,10 +32,9 @@ Cut best_cut(const Problem& problem, const Target& target, int64_t threads) {
         std::min(ceil_div(problem.tiles * tasks, blocks), ceil_div(problem.tiles, blocks) * tasks);
     const bool panels_stay_cached = panels * problem.panel_bytes < target.l2_bytes / 2;
     const int64_t bytes = panels * problem.panel_bytes * (panels_stay_cached ? 1 : tasks);
-    const double cycles =
-        static_cast<double>(tiles) *
-            (static_cast<double>(panels) * problem.tile_cycles + problem.row_cycles) +
-        static_cast<double>(bytes) / kBytesPerCycle;
+    const double cycles = static_cast<double>(tiles) *
+                              (static_cast<double>(panels) * tile_cycles + problem.row_cycles) +
+                          static_cast<double>(bytes) / kBytesPerCycle;
     if (cycles < best.cycles) best = {blocks, groups, cycles};
   }
   return best;
@@ -70,14 +70,16 @@ AxisList depth_axes(const Contraction& contraction, const Words& replay) {
 Partition partition(const Problem& problem, const Machine& machine) {
   Cut cut = best_cut(problem, machine.target, 1);
   const double cycles = cut.cycles;
-  if (cycles >= kParallelCycles) cut = best_cut(problem, machine.target, machine.threads);
+  const int threads = machine.threads_for(cycles);
+  if (threads > 1) cut = best_cut(problem, machine.target, threads);
   const int64_t spans = ceil_div(ceil_div(problem.panels, cut.groups), problem.span_panels);
   const int64_t whole_tasks = problem.batches * cut.groups * cut.blocks * spans;
   const int64_t slices =
       std::clamp<int64_t>(problem.tiles / cut.blocks / problem.fewest_slice_tiles, 1,
-                          ceil_div(kTasksPerThread * machine.threads, whole_tasks));
+                          ceil_div(kTasksPerThread * threads, whole_tasks));
   return {whole_tasks * slices,
           cycles,
+          cut.cycles,
           {.tiles = problem.tiles,
            .blocks = cut.blocks,
            .panels = problem.panels,

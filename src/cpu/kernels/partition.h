@@ -24,6 +24,7 @@ struct Problem {
   int64_t panels = 1;
   double tile_cycles = 0;  // For each panel.
   double row_cycles = 0;   // To fetch or prepare one tile's rows, which each group does anew.
+  double width_cost = 1;   // Of panels that are narrower for the sake of many threads.
   int64_t panel_bytes = 0;
   /// Whether the batches lie side by side in each row, as a convolution's groups do. A block then
   /// goes through all of them while its rows are in cache.
@@ -49,6 +50,7 @@ struct TaskGrid {
 struct Partition {
   int64_t tasks = 1;
   double cycles = 0;
+  double longest_share = 0;
   TaskGrid<int64_t> grid;
 };
 

@@ -356,7 +356,9 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
 
   const bool is_plain = contraction.panel_width == 0;
   const Words weight_strides = is_plain ? values_in(contraction.right_strides, replay) : Words(3);
-  const int width = is_plain ? panel_width(columns.extent, dtype, target) : contraction.panel_width;
+  const SharedProduct shared = winograd_product(patches, columns.extent, target);
+  const int width =
+      is_plain ? panel_width(shared, dtype, target, machine.threads) : contraction.panel_width;
   Shaping shaping{.tile = tile_for(patches, width, dtype, target), .tiling = tiling};
   TileShape& tile = shaping.tile;
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, width, tile.lanes);
@@ -389,6 +391,7 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
        .tile_cycles =
            tile_points * tile.vectors * (static_cast<double>(channels) / 2 + kTransformCycles),
        .row_cycles = tile_points * static_cast<double>(channels) / tile.lanes * kTransformCycles,
+       .width_cost = cost_of_width(shared, width, dtype, target),
        .panel_bytes = points * channels * width * element},
       machine);
 
@@ -415,6 +418,7 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
   launch.tasks = split.tasks;
   launch.cycles = split.cycles;
+  launch.longest_share = split.longest_share;
   launch.workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element;
   launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * static_cast<double>(volume(axes)) *
                       static_cast<double>(channels);

@@ -20,8 +20,6 @@ using loops::Reg;
 using loops::Regs;
 using winograd::Line;
 
-// A wider block uses each of the gradient's panels for longer.
-constexpr int kFewestBlockChannels = 24;
 // Bounds the workspace.
 constexpr int64_t kWidestGroup = 256;
 
@@ -44,6 +42,7 @@ struct Arguments {
   Number parts;
   Number groups;
   Number panels;
+  Number slices;  // Of the channels, in whole blocks.
   Number stages;
   // Within the workspace. The strides lead from one point to the next.
   Number input_stride;
@@ -73,12 +72,18 @@ class Generator {
     const Reg parts = arguments_.parts;
     const Reg groups = arguments_.groups;
     const Reg panels = arguments_.panels;
+    const Reg slices = arguments_.slices;
+    const Reg blocks = (channels() + (shaping_.block() - 1)) / shaping_.block();
     const Reg stages = arguments_.stages;
     const Reg patches = arguments_.grid[0] * arguments_.grid[1] * arguments_.grid[2];
     for_each_index(
-        builder_, builder_.begin(), builder_.end(), {parts, groups}, [&](Reg, const Regs& task) {
+        builder_, builder_.begin(), builder_.end(), {parts, groups, slices},
+        [&](Reg, const Regs& task) {
           const Reg first_panel = task[1] * panels / groups;
           const Reg end_panel = (task[1] + 1) * panels / groups;
+          const Reg first_channel = task[2] * blocks / slices * shaping_.block();
+          const Reg end_channel =
+              minimum((task[2] + 1) * blocks / slices * shaping_.block(), channels());
           builder_.loop(zero_, stages, 1, [&](Reg stage) {
             const Reg number = task[0] * stages + stage;
             const Reg first = number * patches / (parts * stages);
@@ -96,7 +101,7 @@ class Generator {
                                    builder_.advance(gradients_of(panel), patch * shape_.width()));
                              });
                            });
-            builder_.loop(zero_, channels(), shaping_.block(), [&](Reg channel) {
+            builder_.loop(first_channel, end_channel, shaping_.block(), [&](Reg channel) {
               const Reg length = minimum(channels() - channel, shaping_.block());
               transform_inputs(first, end, channel, length);
               builder_.loop(first_panel, end_panel, 1, [&](Reg panel) {
@@ -240,6 +245,9 @@ std::optional<Launch> plan_winograd_gradient(const Routine& routine, const Words
   const int64_t sharers = machine.threads / std::gcd<int64_t>(machine.threads, parts);
   const int64_t groups =
       std::min(round_up(ceil_div(panels * width, kWidestGroup), sharers), panels);
+  // Each slice transforms the gradient anew, so they only serve threads that would have nothing.
+  const int64_t slices = std::clamp<int64_t>(machine.threads / (parts * groups), 1,
+                                             ceil_div<int64_t>(channels, shaping.block()));
   const int64_t input_stride = spread_stride(stage_patches * shaping.block(), DType::F32);
   const int64_t gradient_stride = spread_stride(stage_patches * width, DType::F32);
   const int64_t inputs_at =
@@ -253,13 +261,14 @@ std::optional<Launch> plan_winograd_gradient(const Routine& routine, const Words
                                      .parts = parts,
                                      .groups = groups,
                                      .panels = panels,
+                                     .slices = slices,
                                      .stages = stages,
                                      .input_stride = input_stride,
                                      .gradient_stride = gradient_stride,
                                      .inputs_at = inputs_at,
                                      .gradients_at = gradients_at};
   Launch launch = make_launch<Generator>(routine, arguments, shaping);
-  launch.tasks = parts * groups;
+  launch.tasks = parts * groups * slices;
   launch.workspace_bytes =
       size_of(DType::F32) *
       (gradients_at + ceil_div(panels, groups) * shaping.points() * gradient_stride);

@@ -20,6 +20,8 @@ struct Target {
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
   int64_t l3_bytes = int64_t{16} << 20;
+  /// How many a program's panels and partial sums should be able to keep busy.
+  int cores = 1;
 };
 
 /// The description of the named instruction set, whether or not the host has it.

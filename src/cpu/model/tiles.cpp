@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 #include <tuple>
 
 #include "support/words.h"
@@ -14,6 +15,9 @@ constexpr int kMostRows = 8;
 constexpr int kMostVectors = 4;
 // Two FMA units with a latency of four cycles need eight independent sums, and more to have slack.
 constexpr double kSumsForFullSpeed = 12;
+
+// The widest panels are the best tried, so narrower ones must clearly win.
+constexpr double kNarrowingMargin = 0.9;
 
 // Winograd takes more memory and more code, so it must clearly win.
 constexpr double kWinogradMargin = 0.85;
@@ -83,6 +87,46 @@ int panel_width(int64_t columns, DType dtype, const Target& target) {
     if (score > best_score) std::tie(best, best_score) = std::pair(vectors, score);
   }
   return best * lanes;
+}
+
+int panel_width(const SharedProduct& product, DType dtype, const Target& target, int cores) {
+  const int lanes = target.vector_bytes / size_of(dtype);
+  const int widest = panel_width(product.columns, dtype, target);
+  if (cores < kManyCores) return widest;
+  // For one term of the sum, on the busiest core.
+  const auto cycles_with = [&](int vectors) {
+    const int height = tile_rows(product.rows, vectors, target);
+    const int64_t tiles = ceil_div<int64_t>(product.rows, height);
+    const int64_t panels = ceil_div<int64_t>(product.columns, int64_t{vectors} * lanes);
+    const int64_t sharers = std::max<int64_t>(cores / product.batches, 1);
+    const double tile_cycles = height * vectors / (2 * speed(height, vectors));
+    double fewest = std::numeric_limits<double>::infinity();
+    for (int64_t groups = 1; groups <= std::min(sharers, panels); ++groups) {
+      const auto own_panels = static_cast<double>(ceil_div(panels, groups));
+      const auto own_tiles = static_cast<double>(ceil_div(tiles, sharers / groups));
+      fewest = std::min(fewest,
+                        own_tiles * (own_panels * tile_cycles + height * product.element_cycles) +
+                            own_panels * vectors * target.vector_bytes / kBytesPerCycle);
+    }
+    return fewest;
+  };
+  int best = widest / lanes;
+  for (int vectors = best - 1; vectors > 0; --vectors) {
+    if (cycles_with(vectors) < kNarrowingMargin * cycles_with(best)) best = vectors;
+  }
+  return best * lanes;
+}
+
+double cost_of_width(const SharedProduct& product, int width, DType dtype, const Target& target) {
+  const auto speed_with = [&](int columns) {
+    const int vectors = std::max(columns * size_of(dtype) / target.vector_bytes, 1);
+    return speed(tile_rows(product.rows, vectors, target), vectors);
+  };
+  return std::max(speed_with(panel_width(product.columns, dtype, target)) / speed_with(width), 1.0);
+}
+
+SharedProduct winograd_product(int64_t patches, int64_t outputs, const Target& target) {
+  return {1, patches, outputs, kTransformCycles * size_of(DType::F32) / target.vector_bytes};
 }
 
 // Few heights are on offer, since each is one more kernel to compile.

@@ -10,6 +10,24 @@ namespace wick::kernels {
 /// How many columns of the right operand to pack into one panel. Any width is correct.
 int panel_width(int64_t columns, DType dtype, const Target& target);
 
+/// With fewer, the widest tiles leave every core enough to do.
+inline constexpr int kManyCores = 4;
+
+/// A product that cores are to share, by its rows and by its panels.
+struct SharedProduct {
+  int64_t batches = 1;
+  int64_t rows = 1;
+  int64_t columns = 1;
+  /// To fetch or prepare an element of the left operand, which each group of panels does anew.
+  double element_cycles = 0;
+};
+
+/// As above, but narrower where too few panels would leave some of the `cores` idle.
+int panel_width(const SharedProduct& product, DType dtype, const Target& target, int cores);
+
+/// How many times as long the products take with panels of that width as with the widest.
+double cost_of_width(const SharedProduct& product, int width, DType dtype, const Target& target);
+
 /// How many of `rows` one tile takes, beside a panel that is `vectors` registers wide.
 int tile_rows(int64_t rows, int vectors, const Target& target);
 
@@ -45,5 +63,10 @@ inline constexpr double kTransformCycles = 6;
 // More patches at a time would push their products, or their inputs, out of the second cache.
 inline constexpr int64_t kMostWinogradPatches = 96;
 inline constexpr int64_t kLongestWinogradStage = 64;
+// A wider block of a weight gradient's channels uses each of the gradient's panels for longer.
+inline constexpr int kFewestBlockChannels = 24;
+
+/// Of a product with Winograd's transformed inputs.
+SharedProduct winograd_product(int64_t patches, int64_t outputs, const Target& target);
 
 }  // namespace wick::kernels

@@ -10,6 +10,10 @@ namespace {
 // A transposed left operand is copied first if this many columns will read it. Far fewer do
 // if its stride is a multiple of 1 KiB, which maps all its rows to the same few cache sets.
 constexpr int64_t kColumnsWorthTransposing = 128;
+// About the least that is worth a core.
+constexpr int64_t kRowsOfTask = 8;
+constexpr int64_t kColumnsOfTask = 32;
+constexpr int64_t kShortestPartOfSum = 512;
 
 /// Narrow weights and their scales, if `b` is their product and the scales are constant along the
 /// sum. The scales can then wait for the epilogue, and the weights stay narrow.
@@ -35,6 +39,19 @@ bool is_worth_transposing(Value a, Extent columns) {
   return strides.end()[-2] == 1 && strides.back() >= 8 * line && a.size(-2).hint() >= 4 * line &&
          columns.hint() >=
              (strides.back() % (16 * line) == 0 ? 2 * line : kColumnsWorthTransposing);
+}
+
+/// How many parts to cut a long sum into, where the results are too few to give each core some.
+int64_t parts_of_sum(Value a, Value b, const Target& target) {
+  if (target.cores < kernels::kManyCores) return 1;
+  const int64_t tiles = ceil_div(a.size(-2).hint(), kRowsOfTask) *
+                        numel(part(a.shape(), 0, -2)).hint() *
+                        ceil_div(b.size(-1).hint(), kColumnsOfTask);
+  int64_t parts = 1;
+  while (parts * tiles < target.cores && a.size(-1).hint() >= 2 * parts * kShortestPartOfSum &&
+         coincide(a.size(-1) % (2 * parts), 0))
+    parts *= 2;
+  return parts;
 }
 
 }  // namespace
@@ -66,8 +83,13 @@ Value product(Op op, Value a, Value b, int outer, Extent columns) {
 
 Value Packer::with_packed(Op op, Value a, Value b, int outer) const {
   const Extent columns = b.size(-1);
-  const Extent width = kernels::panel_width(columns.hint(), a.dtype(), target);
-  b = stored(cut_into_panels(without_repeats(b, outer), outer, width));
+  b = without_repeats(b, outer);
+  const int64_t batches = numel(part(b.shape(), 0, outer)).hint();
+  const kernels::SharedProduct shared{batches, numel(part(a.shape(), 0, outer)).hint() / batches,
+                                      columns.hint(), size_of(a.dtype()) / kernels::kBytesPerCycle};
+  const Extent width =
+      kernels::panel_width(shared, a.dtype(), target, op == Op::Depthwise ? 1 : target.cores);
+  b = stored(cut_into_panels(b, outer, width));
   const Shape flat =
       joined(part(b.shape(), 0, outer + 1), {numel(part(b.shape(), outer + 1, -1)), width});
   return product(op, a, reshape(b, flat), outer, columns);
@@ -78,6 +100,18 @@ Value Packer::matmul(Value a, Value b) const {
   if (b.size(-1) == 1) return sum(a * transpose(b), {-1});
   if (const auto quantized = as_quantized(b))
     return matmul(a, quantized->first) * quantized->second;
+  const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
+  if (const int64_t parts = parts_of_sum(a, b, target); parts > 1) {
+    const auto cut = [&](Value x) {
+      return joined(part(x.shape(), 0, -2), {parts, a.size(-1) / parts});
+    };
+    const Value left = transpose(reshape(transpose(a), joined(cut(a), {a.size(-2)})));
+    return reshape(sum(whole_matmul(left, reshape(b, joined(cut(b), {b.size(-1)}))), {-3}), shape);
+  }
+  return whole_matmul(a, b);
+}
+
+Value Packer::whole_matmul(Value a, Value b) const {
   const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
   if (is_worth_transposing(a, b.size(-1))) a = copy(a);
   b = before_widening(b);

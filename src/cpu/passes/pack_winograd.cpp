@@ -137,9 +137,12 @@ Value needs_direct_sum(Value weight) {
 }
 
 /// [panels, points, c, width]
-Value transformed(const Packer& packer, Value weight, const WinogradTiling& tiling,
+Value transformed(const Packer& packer, Value weight, const WinogradTiling& tiling, int64_t patches,
                   Value is_direct) {
-  const Extent width = kernels::panel_width(weight.size(0).hint(), weight.dtype(), packer.target);
+  const Target& target = packer.target;
+  const Extent width =
+      kernels::panel_width(kernels::winograd_product(patches, weight.size(0).hint(), target),
+                           weight.dtype(), target, target.cores);
   // Packing keeps the order of the channels and taps, and so is one plain transpose.
   const Value packed = copy(cut_into_panels(move_axis(weight, 0, -1), 0, width));
   Value points = move_axis(packed, 1, 3);  // [panels, window..., channel, width]
@@ -153,6 +156,19 @@ Value transformed(const Packer& packer, Value weight, const WinogradTiling& tili
     points = concat(line, 1 + axis);
   }
   return reshape(packer.stored(points), {packed.size(0), tiling.points(), weight.size(1), width});
+}
+
+/// Cores share a gradient by its parts, its panels and its blocks of channels.
+int gradient_panel_width(const kernels::SmallConvolution& layer, int64_t parts,
+                         const Target& target) {
+  const int lanes = target.vector_bytes / size_of(DType::F32);
+  const int64_t blocks =
+      ceil_div<int64_t>(layer.inputs, int64_t{2} * kernels::kFewestBlockChannels);
+  int width = kernels::panel_width(layer.outputs, DType::F32, target);
+  while (target.cores >= kernels::kManyCores && width > lanes &&
+         parts * blocks * ceil_div<int64_t>(layer.outputs, width) < target.cores)
+    width = round_up(width / 2, lanes);
+  return width;
 }
 
 }  // namespace
@@ -180,7 +196,10 @@ std::optional<Value> winograd_convolution(const Packer& packer, const Node& node
        .dtype = x.dtype(),
        .shape = joined(joined({x.size(0)}, plane_of(shape)), {shape[1]}),
        .immediate = side},
-      {x, in_kernel ? as_taps(weight) : transformed(packer, weight, layer->tiling(side), is_direct),
+      {x,
+       in_kernel
+           ? as_taps(weight)
+           : transformed(packer, weight, layer->tiling(side), layer->patches(side), is_direct),
        packer.stored(is_direct)});
   return move_axis(reshape(result, joined(joined({shape[0]}, part(shape, 2)), {shape[1]})), -1, 1);
 }
@@ -202,7 +221,7 @@ std::optional<Value> winograd_correlation(const Packer& packer, const Node& node
                 gradient.numel().hint() / numel(weight).hint(), kMostGradientParts});
   const Extent parts =
       static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(most_parts, 1))));
-  const Extent width = kernels::panel_width(weight[0].hint(), x.dtype(), packer.target);
+  const Extent width = gradient_panel_width(*layer, parts.hint(), packer.target);
   const Extent panels = ceil_div(weight[0], width);
   Value sums = x.graph().add({.op = Op::WinogradGradient,
                               .dtype = x.dtype(),

@@ -19,6 +19,8 @@ struct Packer {
   Value with_packed(Op op, Value a, Value b, int outer) const;
   /// [batch..., m, k] times [batch..., k, n]
   Value matmul(Value a, Value b) const;
+  /// The same as one contraction.
+  Value whole_matmul(Value a, Value b) const;
 };
 
 /// `b` may have extent 1 along the outer axes.

@@ -7,7 +7,7 @@ std::vector<Pass> cpu_passes(const Target& target, const StorageFacts& storages)
       {"pack_contractions",
        [=](const Graph& in) { return pack_contractions(in, target, storages.changing); }},
       {"propagate_layout", propagate_layout},
-      {"split_reductions", split_reductions},
+      {"split_reductions", [=](const Graph& in) { return split_reductions(in, target.cores); }},
       {"simplify", simplify},
       {"keep_invariants", [=](const Graph& in) { return keep_invariants(in, storages.changing); }},
       {"detach_readers", detach_readers},

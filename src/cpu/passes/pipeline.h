@@ -16,7 +16,7 @@ Graph pack_contractions(const Graph& graph, const Target& target,
 Graph propagate_layout(const Graph& graph);
 
 /// Reduces in two steps where one would leave too few independent results to share among threads.
-Graph split_reductions(const Graph& graph);
+Graph split_reductions(const Graph& graph, int cores);
 
 /// Decides what later runs reuse: packed operands and broadcast values, where they come only from
 /// storages that the program does not write.

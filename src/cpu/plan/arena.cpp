@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include "runtime/memory.h"
 
@@ -104,6 +105,36 @@ ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes) {
   }
   plan.bytes = free.end();
   return plan;
+}
+
+std::vector<int> last_uses_of_places(const std::vector<Lifetime>& lifetimes,
+                                     const ArenaPlan& plan) {
+  std::vector<int> order;
+  for (int id = 0; id < count(lifetimes); ++id) {
+    if (lifetimes[id].first >= 0 && lifetimes[id].bytes > 0 && !lifetimes[id].is_output)
+      order.push_back(id);
+  }
+  std::ranges::sort(order, {}, [&](int id) { return lifetimes[id].first; });
+  std::vector<int> last_uses(lifetimes.size(), -1);
+  // From each offset up to the next: the last step of what lay there last.
+  std::map<int64_t, int> stretches = {{0, -1}};
+  const auto split_at = [&](int64_t offset) {
+    return stretches.emplace(offset, std::prev(stretches.upper_bound(offset))->second).first;
+  };
+  for (const int id : order) {
+    const Lifetime& lifetime = lifetimes[id];
+    if (const int lender = plan.lenders[id]; lender >= 0) {
+      last_uses[id] = std::exchange(last_uses[lender], lifetime.last);
+      continue;
+    }
+    const auto first = split_at(plan.offsets[id]);
+    const auto end = split_at(plan.offsets[id] + lifetime.bytes);
+    for (auto stretch = first; stretch != end; ++stretch)
+      last_uses[id] = std::max(last_uses[id], stretch->second);
+    stretches.erase(std::next(first), end);
+    first->second = lifetime.last;
+  }
+  return last_uses;
 }
 
 }  // namespace wick

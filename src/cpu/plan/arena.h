@@ -27,4 +27,7 @@ struct ArenaPlan {
 /// Buffers whose lifetimes overlap get disjoint, aligned ranges.
 ArenaPlan plan_arena(const std::vector<Lifetime>& lifetimes);
 
+/// By buffer: the last step at which an earlier one uses any of its memory, or -1.
+std::vector<int> last_uses_of_places(const std::vector<Lifetime>& lifetimes, const ArenaPlan& plan);
+
 }  // namespace wick

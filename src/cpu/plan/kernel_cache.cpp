@@ -1,7 +1,5 @@
 #include "cpu/plan/kernel_cache.h"
 
-#include <atomic>
-
 #include "ir/view.h"
 #include "jit/jit.h"
 #include "jit/perf_map.h"
@@ -28,11 +26,21 @@ KernelCache::KernelCache(const jit::Processor& processor, KeepKernels keep)
     : processor_(processor), keep_(keep), kernels_(kMostKernels), serials_(kMostSerials) {}
 
 int64_t KernelCache::serial_of(Words description) {
+  const std::lock_guard lock(mutex_);
   const int64_t* found = serials_.find(description);
   return found != nullptr ? *found : serials_.insert(std::move(description), next_serial());
 }
 
+std::shared_ptr<CompiledKernel> KernelCache::entry_for(const Words& key) {
+  const std::lock_guard lock(mutex_);
+  if (const auto* known = kernels_.find(key)) return *known;
+  const auto kernel = std::make_shared<CompiledKernel>();
+  kernel->serial = next_serial();
+  return kernels_.insert(key, kernel);
+}
+
 DiskCache* KernelCache::disk() {
+  const std::lock_guard lock(mutex_);
   if (keep_ == KeepKernels::OnDisk && !disk_) {
     disk_prefix_ = jit::compiler_identity(processor_) + '\n';
     disk_ = std::make_unique<DiskCache>(user_cache_folder(), kMostDiskBytes);
@@ -46,44 +54,47 @@ std::shared_ptr<const CompiledKernel> KernelBatch::request(kernels::Launch& laun
   const bool is_named = jit::is_under_perf() && !name.empty();
   Words named_key;
   if (is_named) append_list(named_key, name);
-  const Words& key = is_named ? named_key = joined(named_key, launch.key) : launch.key;
-  if (const auto* known = cache_.kernels_.find(key)) return *known;
-  Missing& missing = missing_[key];
-  if (!missing.kernel)
-    missing = {std::make_shared<CompiledKernel>(CompiledKernel{{}, next_serial()}),
-               std::move(launch.generate), launch.key, is_named ? name : ""};
-  return missing.kernel;
+  std::shared_ptr<CompiledKernel> kernel =
+      cache_->entry_for(is_named ? named_key = joined(named_key, launch.key) : launch.key);
+  if (!kernel->is_loaded && !missing_.contains(kernel->serial))
+    missing_[kernel->serial] = {kernel, std::move(launch.generate), launch.key,
+                                is_named ? name : ""};
+  return kernel;
 }
 
-int64_t KernelBatch::compile(Team& team) {
-  if (missing_.empty()) return 0;
-  DiskCache* const disk = cache_.disk();
-  std::atomic<int64_t> compiled = 0;
-  const auto object_for = [&](const Missing& missing) {
-    const std::string key =
-        cache_.disk_prefix_ + std::string(reinterpret_cast<const char*>(missing.key.data()),
-                                          missing.key.size() * sizeof(int64_t));
-    if (auto stored = disk != nullptr ? disk->find(key) : std::nullopt) return *stored;
-    std::string object = jit::compile_object(missing.generate(), cache_.processor_);
-    ++compiled;
-    if (disk != nullptr) disk->store(key, object);
-    return object;
-  };
+bool KernelBatch::load(const Missing& missing, DiskCache* disk) const {
+  CompiledKernel& kernel = *missing.kernel;
+  const std::lock_guard lock(kernel.loading);
+  if (kernel.is_loaded) return false;
+  const std::string key =
+      cache_->disk_prefix_ + std::string(reinterpret_cast<const char*>(missing.key.data()),
+                                         missing.key.size() * sizeof(int64_t));
+  std::optional<std::string> object = disk != nullptr ? disk->find(key) : std::nullopt;
+  const bool is_new = !object;
+  if (!object) object = jit::compile_object(missing.generate(), cache_->processor_);
+  if (is_new && disk != nullptr) disk->store(key, *object);
+  MachineCode& code = kernel;
+  code = jit::load(*object);
+  if (!missing.name_for_perf.empty()) jit::name_for_perf(code, *object, missing.name_for_perf);
+  kernel.is_loaded = true;
+  return is_new;
+}
 
-  std::vector<decltype(missing_)::value_type*> queue;
-  for (auto& entry : missing_) queue.push_back(&entry);
+int64_t KernelBatch::compile(Team& team) const {
+  if (missing_.empty()) return 0;
+  DiskCache* const disk = cache_->disk();
+  std::vector<const Missing*> queue;
+  queue.reserve(missing_.size());
+  for (const auto& [serial, missing] : missing_) queue.push_back(&missing);
   std::vector<std::exception_ptr> errors(queue.size());
   std::atomic<size_t> next = 0;
-  team.run_team([&](int, int) {
+  std::atomic<int64_t> compiled = 0;
+  team.run_team(team.threads(), [&](int) {
     // A kernel serves every mode, so none of its constants may be flushed.
     const FloatModeScope scope;
     for (size_t i = next++; i < queue.size(); i = next++) {
       try {
-        const Missing& missing = queue[i]->second;
-        const std::string object = object_for(missing);
-        MachineCode& code = *missing.kernel;
-        code = jit::load(object);
-        if (!missing.name_for_perf.empty()) jit::name_for_perf(code, object, missing.name_for_perf);
+        compiled += load(*queue[i], disk);
       } catch (...) {
         errors[i] = std::current_exception();
       }
@@ -92,7 +103,6 @@ int64_t KernelBatch::compile(Team& team) {
   for (const std::exception_ptr& error : errors) {
     if (error) std::rethrow_exception(error);
   }
-  for (const auto& [key, missing] : missing_) cache_.kernels_.insert(key, missing.kernel);
   return compiled;
 }
 

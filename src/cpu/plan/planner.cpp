@@ -5,6 +5,7 @@
 
 #include "cpu/kernels/generators.h"
 #include "cpu/plan/interludes.h"
+#include "cpu/plan/jobs.h"
 #include "cpu/plan/labels.h"
 #include "runtime/memory.h"
 
@@ -16,6 +17,8 @@ using Kind = Buffer::Kind;
 // Trades a copy in each run for what survives a failure. Running statistics, which a network
 // overwrites between its library calls, are smaller than this.
 constexpr int64_t kLargestBackup = int64_t{32} << 10;
+// A recipe is cut alike for every team, so that threads with other teams share its result.
+constexpr int kRecipeThreads = 64;
 
 Shape distinct(Shape extents) {
   const auto before = [](const Extent& a, const Extent& b) { return a.identity() < b.identity(); };
@@ -69,16 +72,12 @@ Planner::Planner(const Schedule& schedule, const Target& target, KernelCache& ca
       target_(target),
       cache_(&cache),
       lifetimes_(schedule.buffers.size()),
-      is_written_(schedule.buffers.size()) {
+      first_writes_(schedule.buffers.size(), kNoStep) {
   Shape& all = everything_.extents;
   int phase = 0;
+  std::vector<int> last_writes(schedule.buffers.size(), -1);
   for (const Step& step : schedule.steps) {
-    for (const Use& use : uses_of(step)) {
-      Lifetime& lifetime = lifetimes_[use.buffer];
-      lifetime.last = count(steps_);
-      if (lifetime.first < 0) lifetime.first = lifetime.last;
-      if (use.writes) is_written_[use.buffer] = true;
-    }
+    note_uses(count(steps_), last_writes);
     PlannedStep& planned = steps_.emplace_back(PlannedStep{{distinct(extents_of(step))}});
     all.insert(all.end(), planned.watch.extents.begin(), planned.watch.extents.end());
     if (is_kernel(step)) planned.label = std::make_shared<KernelLabel>(label_of(step));
@@ -94,13 +93,41 @@ Planner::Planner(const Schedule& schedule, const Target& target, KernelCache& ca
   all = distinct(std::move(all));
 }
 
-Backend::Planned Planner::plan(const Words& replay, int threads, Team& team) {
+void Planner::note_uses(int position, std::vector<int>& last_writes) {
+  const Step& step = schedule_->steps[position];
+  const std::vector<Use> uses = uses_of(step);
+  int& conflict = last_conflicts_.emplace_back(-1);
+  for (const Use& use : uses)
+    conflict =
+        std::max(conflict, use.writes ? lifetimes_[use.buffer].last : last_writes[use.buffer]);
+  for (const Use& use : uses) {
+    Lifetime& lifetime = lifetimes_[use.buffer];
+    lifetime.last = position;
+    if (lifetime.first < 0) lifetime.first = position;
+    if (!use.writes) continue;
+    last_writes[use.buffer] = position;
+    first_writes_[use.buffer] = std::min(first_writes_[use.buffer], position);
+  }
+  // What is saved may be written back.
+  if (const auto* save = std::get_if<Save>(&step))
+    first_writes_[save->target.buffer] = std::min(first_writes_[save->target.buffer], position);
+  const int parameters = parameters_read(step, *schedule_);
+  if (parameters > count(first_parameter_uses_)) first_parameter_uses_.resize(parameters, position);
+}
+
+bool Planner::lacks_code() const {
+  return std::ranges::any_of(steps_, &PlannedStep::lacks_code) ||
+         std::ranges::any_of(recipes_, &Planner::lacks_code);
+}
+
+Backend::Planned Planner::plan(const Words& replay, int threads) {
   try {
     KernelBatch batch(*cache_);
     std::shared_ptr<const Plan> plan = plan_steps(replay, threads, batch);
-    return {std::move(plan), batch.compile(team)};
+    const int missing = batch.missing();
+    return {std::move(plan), missing, std::bind_front(&KernelBatch::compile, std::move(batch))};
   } catch (...) {
-    // Its steps may refer to kernels that have no code.
+    // It may have noted extents whose steps it never planned.
     *this = Planner(*schedule_, target_, *cache_);
     throw;
   }
@@ -108,7 +135,8 @@ Backend::Planned Planner::plan(const Words& replay, int threads, Team& team) {
 
 std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay, int threads,
                                                 KernelBatch& batch) {
-  if (!everything_.has_changed(replay, threads)) return last_;
+  // An earlier plan may be unfinished. This one must ask for those kernels too.
+  if (!everything_.has_changed(replay, threads) && !lacks_code()) return last_;
   const auto plan = std::make_shared<Plan>();
   plan->schedule = schedule_;
   plan->machine = {target_, threads};
@@ -116,7 +144,8 @@ std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay, int threads
   image.phases.emplace_back();
   for (int position = 0; position < count(steps_); ++position) {
     PlannedStep& step = steps_[position];
-    if (step.watch.has_changed(replay, threads)) plan_step(position, replay, threads, batch);
+    if (step.watch.has_changed(replay, threads) || step.lacks_code())
+      plan_step(position, replay, threads, batch);
     Phase& phase = image.phases.back();
     if (step.interlude) {
       phase.then = step.interlude;
@@ -124,16 +153,21 @@ std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay, int threads
       continue;
     }
     phase.kernels.push_back(step.call);
-    phase.is_parallel |= step.call->is_parallel;
     image.workspace_bytes = std::max(image.workspace_bytes, step.call->workspace_bytes);
   }
-  place_buffers(image, replay);
+  std::vector<int> after = place_buffers(image, replay, threads);
+  for (int first = 0; Phase & phase : image.phases) {
+    const std::span own = std::span(after).subspan(first, phase.kernels.size());
+    for (int& step : own) step = std::max(step + 1 - first, 0);
+    if (threads > 1) plan_jobs(phase, own, threads);
+    first += count(own) + 1;
+  }
   for (const Output& output : schedule_->private_outputs) {
     plan->private_outputs.push_back(
         {output.storage, output.transposed[0].in(replay), output.transposed[1].in(replay)});
   }
   for (Planner& recipe : recipes_)
-    plan->recipes.push_back(recipe.plan_steps(replay, threads, batch));
+    plan->recipes.push_back(recipe.plan_steps(replay, kRecipeThreads, batch));
   // One number for the whole description, as every run compares it for every weight.
   if (schedule_->is_recipe) plan->identity = cache_->serial_of(describe(image));
   return last_ = plan;
@@ -148,25 +182,31 @@ void Planner::plan_step(int position, const Words& replay, int threads, KernelBa
   }
   const kernels::Machine machine{target_, threads};
   kernels::Launch launch = kernels::plan_kernel(step, replay, machine);
-  std::shared_ptr<const CompiledKernel> kernel = batch.request(launch, planned.label->name);
-  planned.serial = kernel->serial;
-  planned.call = std::make_shared<KernelCall>(
-      KernelCall{.code = std::move(kernel),
-                 .arguments = std::move(launch.arguments),
-                 .tasks = launch.tasks,
-                 .is_parallel = launch.is_parallel(machine),
-                 .is_long = launch.is_long(machine),
-                 .workspace_bytes = round_up(launch.workspace_bytes, kAlignment),
-                 .label = planned.label,
-                 .extents = extents_to_show(step, replay),
-                 .bytes = traffic_of(step, *schedule_, replay),
-                 .operations = launch.operations});
+  planned.kernel = batch.request(launch, planned.label->name);
+  const int sharers = launch.threads_on(machine);
+  const double most_tasks = static_cast<double>(ceil_div<int64_t>(launch.tasks, sharers));
+  const double even_share =
+      launch.cycles * most_tasks / std::max(static_cast<double>(launch.tasks), 1.0);
+  planned.call = std::make_shared<KernelCall>(KernelCall{
+      .code = planned.kernel,
+      .arguments = std::move(launch.arguments),
+      .tasks = launch.tasks,
+      .threads = sharers,
+      .is_long =
+          sharers > 1 && launch.tasks > sharers && launch.cycles >= kernels::kLongCycles * sharers,
+      .workspace_bytes = round_up(launch.workspace_bytes, kAlignment),
+      .label = planned.label,
+      .extents = extents_to_show(step, replay),
+      .bytes = traffic_of(step, *schedule_, replay),
+      .operations = launch.operations,
+      .cycles = launch.cycles,
+      .longest_share = launch.longest_share > 0 ? launch.longest_share : even_share});
 }
 
-void Planner::place_buffers(Image& image, const Words& replay) const {
+std::vector<int> Planner::place_buffers(Image& image, const Words& replay, int threads) const {
   // A library's kernel takes scratch memory that no plan foresees, and so may always fail.
   const bool needs_backups = std::ranges::any_of(image.phases, callback_of);
-  image.interface.buffers = count(lifetimes_);
+  image.interface = {count(lifetimes_), {}, !needs_backups, first_parameter_uses_};
   std::vector<Lifetime> lifetimes = lifetimes_;
   Words bytes(lifetimes.size());
   for (int id = 0; id < count(lifetimes); ++id) {
@@ -175,9 +215,11 @@ void Planner::place_buffers(Image& image, const Words& replay) const {
     bytes[id] = size_of(buffer.dtype) * buffer.elements.in(replay);
     if (buffer.kind == Kind::Computed) lifetimes[id].bytes = bytes[id];
     lifetimes[id].is_output = buffer.storage >= 0;
-    if (const std::optional<Port> port = port_for(buffer, id, bytes[id])) {
+    if (std::optional<Port> port = port_for(buffer, id, bytes[id])) {
+      port->first_use = lifetimes[id].first;
+      port->first_write = first_writes_[id];
       image.interface.ports.push_back(*port);
-      if (needs_backups && buffer.kind == Kind::Existing && is_written_[id] &&
+      if (needs_backups && buffer.kind == Kind::Existing && first_writes_[id] != kNoStep &&
           bytes[id] <= kLargestBackup)
         image.backups.push_back(*port);
     } else if (buffer.kind == Kind::Computed) {
@@ -193,6 +235,15 @@ void Planner::place_buffers(Image& image, const Words& replay) const {
   }
   image.arena_bytes = arena.bytes;
   image.returned_bytes = peak_of_returned(image.phases, bytes);
+
+  std::vector<int> conflicts = last_conflicts_;
+  if (threads == 1) return conflicts;
+  const std::vector<int> last_uses = last_uses_of_places(lifetimes, arena);
+  for (int id = 0; id < count(lifetimes); ++id) {
+    if (const int first = lifetimes[id].first; first >= 0)
+      conflicts[first] = std::max(conflicts[first], last_uses[id]);
+  }
+  return conflicts;
 }
 
 /// Of a recipe, which has only kernels.
@@ -201,7 +252,7 @@ Words Planner::describe(const Image& image) const {
   for (const Port& port : image.interface.ports)
     description.insert(description.end(), {port.buffer, static_cast<int64_t>(port.role)});
   for (const PlannedStep& step : steps_) {
-    description.push_back(-step.serial);
+    description.push_back(-step.kernel->serial);
     append_list(description, step.call->arguments);
   }
   return description;

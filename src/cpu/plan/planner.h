@@ -14,8 +14,7 @@ class Planner {
   /// The schedule and the cache must outlive the planner.
   Planner(const Schedule& schedule, const Target& target, KernelCache& cache);
 
-  /// The plan is for that many threads. The team compiles whatever kernels are missing.
-  Backend::Planned plan(const Words& replay, int threads, Team& team);
+  Backend::Planned plan(const Words& replay, int threads);
 
  private:
   /// The extents that something depends on, and what they were last time.
@@ -31,13 +30,18 @@ class Planner {
     // A kernel has the first three, and any other step the last.
     std::shared_ptr<const KernelLabel> label;
     std::shared_ptr<const KernelCall> call;
-    int64_t serial = 0;
+    std::shared_ptr<const CompiledKernel> kernel;
     std::shared_ptr<const Interlude> interlude;
+
+    bool lacks_code() const { return kernel && !kernel->is_loaded; }
   };
 
   std::shared_ptr<const Plan> plan_steps(const Words& replay, int threads, KernelBatch& batch);
   void plan_step(int position, const Words& replay, int threads, KernelBatch& batch);
-  void place_buffers(Image& image, const Words& replay) const;
+  /// Gives, by step, the last one that it must wait for, or -1.
+  std::vector<int> place_buffers(Image& image, const Words& replay, int threads) const;
+  void note_uses(int position, std::vector<int>& last_writes);
+  bool lacks_code() const;
   Words describe(const Image& image) const;
 
   const Schedule* schedule_;
@@ -45,10 +49,13 @@ class Planner {
   KernelCache* cache_;
   // By buffer.
   std::vector<Lifetime> lifetimes_;
-  std::vector<bool> is_written_;
+  std::vector<int> first_writes_;
   // By step.
   std::vector<PlannedStep> steps_;
   std::vector<int> phase_of_;
+  /// The last step that writes what this one uses, or uses what it writes, or -1.
+  std::vector<int> last_conflicts_;
+  std::vector<int> first_parameter_uses_;
   std::vector<Planner> recipes_;
   Watch everything_;
   std::shared_ptr<const Plan> last_;

@@ -43,6 +43,17 @@ bool is_kernel(const Step& step) {
   return std::holds_alternative<Nest>(step) || std::holds_alternative<Routine>(step);
 }
 
+int parameters_read(const Step& step, const Schedule& schedule) {
+  if (!is_kernel(step)) return 0;
+  const auto* nest = std::get_if<Nest>(&step);
+  int64_t needed = 0;
+  for (const Access& access : nest != nullptr ? nest->accesses : std::get<Routine>(step).operands) {
+    if (schedule.buffers[access.buffer].kind == Buffer::Kind::Parameters)
+      needed = std::max(needed, access.view.offset.hint() + 1);
+  }
+  return static_cast<int>(needed);
+}
+
 Shape extents_of(const Step& step) {
   Shape extents;
   const auto add = [&](std::initializer_list<Shape> lists) {
@@ -89,6 +100,7 @@ Schedule make_schedule(const Graph& graph) {
   Schedule schedule = fuse(graph);
   remove_dead_stores(schedule);
   share_memory(schedule);
+  postpone_writes(schedule);
   return schedule;
 }
 

@@ -73,6 +73,8 @@ std::vector<Use> uses_of(const Nest& nest);
 std::vector<Use> uses_of(const Step& step);
 bool may_fail(const Step& step);
 bool is_kernel(const Step& step);
+/// How many of the trace's first scalars the step needs.
+int parameters_read(const Step& step, const Schedule& schedule);
 /// All that the step's part of a plan depends on.
 Shape extents_of(const Step& step);
 
@@ -87,7 +89,11 @@ void remove_dead_stores(Schedule& schedule);
 /// undone. It also drops the saves that are not needed for that.
 void share_memory(Schedule& schedule);
 
-/// All three, in order.
+/// Moves to the end the writes to existing storages that no other step waits for, if that keeps
+/// little alive.
+void postpone_writes(Schedule& schedule);
+
+/// All four, in order.
 Schedule make_schedule(const Graph& graph);
 
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule);

@@ -109,7 +109,7 @@ std::string list_steps(const Outline& outline) {
     if (step.kernel >= 0) {
       out << " [" << join(step.extents, ",") << "]\n  code    kernels/"
           << outline.kernels[step.kernel].name << "\n  tasks   " << step.tasks
-          << (step.is_parallel ? " on all threads" : " on one thread");
+          << (step.threads > 1 ? text(" on ", step.threads, " threads") : " on one thread");
     }
     for (const bool writes : {false, true}) {
       if (const std::string names = names_used(outline, step, writes); !names.empty())

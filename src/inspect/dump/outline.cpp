@@ -196,7 +196,7 @@ class Outliner {
     entry.extents = extents_to_show(step, replay_);
     kernels::Launch launch = kernels::plan_kernel(step, replay_, outline_.machine);
     entry.tasks = launch.tasks;
-    entry.is_parallel = launch.is_parallel(outline_.machine);
+    entry.threads = launch.threads_on(outline_.machine);
     entry.operations = launch.operations;
     const auto [found, is_new] = kernels_.try_emplace(launch.key, count(outline_.kernels));
     entry.kernel = found->second;

@@ -41,7 +41,7 @@ struct Outline {
     int kernel = -1;
     Words extents;
     int64_t tasks = 0;
-    bool is_parallel = false;
+    int threads = 1;
     double operations = 0;
   };
 

@@ -35,7 +35,7 @@ std::string step_json(const Outline::Step& step) {
                        {"kernel", text(step.kernel)},
                        {"extents", json::array(step.extents, text<int64_t>)},
                        {"tasks", text(step.tasks)},
-                       {"isParallel", text(step.is_parallel)},
+                       {"threads", text(step.threads)},
                        {"operations", text(step.operations)}});
 }
 

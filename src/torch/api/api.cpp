@@ -5,6 +5,7 @@
 #include <torch/library.h>
 
 #include "cpu/backend.h"
+#include "device/background.h"
 #include "device/late_errors.h"
 #include "device/metrics.h"
 #include "device/options.h"
@@ -40,6 +41,7 @@ void register_kernels() {
   install_runner(torch_host(), std::make_unique<CpuBackend>(host_target(), KeepKernels::OnDisk));
   install_diagnostics();
   prepare_for_forks();
+  stop_background_at_exit();
   torch::Library& aten = library("aten", Key::PrivateUse1);
   register_tensor_operators(aten);
   register_transfers(aten);
@@ -87,6 +89,11 @@ void flush() {
   Recorder::current().flush();
 }
 
+void finish_compiles() {
+  const DeviceLock lock = lock_device();
+  wait_for_background();
+}
+
 void change_options(bool for_thread, const std::optional<std::string>& numerics,
                     const std::optional<std::string>& compile,
                     const std::optional<std::vector<std::string>>& decompose,
@@ -114,7 +121,8 @@ std::tuple<Counts, double, Counts, Counts> read_metrics() {
                      {"plans", now.plans},
                      {"kernels_compiled", now.kernels_compiled},
                      {"kernel_launches", now.kernel_launches},
-                     {"recipes_run", now.recipes_run}}),
+                     {"recipes_run", now.recipes_run},
+                     {"head_starts", now.head_starts}}),
           now.compile_seconds, counts_of(now.library_calls), counts_of(now.fallbacks)};
 }
 
@@ -136,6 +144,7 @@ TORCH_LIBRARY(wick, api) {
   api.def("prepare_backend", prepare_backend);
   api.def("sync", sync);
   api.def("flush", flush);
+  api.def("finish_compiles", finish_compiles);
   api.def("late_errors", [] { return late_errors; });
   api.def("export_to_host", export_to_host);
   api.def("change_options", change_options);

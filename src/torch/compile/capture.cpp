@@ -29,6 +29,7 @@ Capture::Capture(const OptionChanges& changes)
 
 Capture::~Capture() {
   capture = nullptr;
+  const DeviceLock lock = lock_device();
   recorder_.take_trace();
   Recorder::divert(nullptr);
   pop_thread_options();
@@ -43,10 +44,9 @@ std::vector<c10::IValue> Capture::stand_ins(const Inputs& inputs) {
     const c10::Storage& stand_in =
         storages.emplace_back(region.frozen != nullptr ? region.frozen->stand_in
                                                        : make_storage(region.end - region.start));
-    Storage& storage = *core_storage(stand_in);
-    region.bind(storage, false);
-    replay_.inputs.push_back({stand_in, &storage});
-    is_frozen_.push_back(region.frozen != nullptr);
+    const std::shared_ptr<Storage>& storage = core_storage(stand_in);
+    region.bind(*storage, false);
+    replay_.inputs.push_back({stand_in, storage, region.frozen != nullptr});
   }
   return inputs.over(storages);
 }
@@ -69,7 +69,8 @@ void Capture::postpone(const c10::OperatorHandle& op, torch::jit::Stack& stack) 
 Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
   replay_.trace = recorder_.take_trace();
   std::map<const Storage*, int> regions;
-  for (const Replay::Input& input : replay_.inputs) regions.emplace(input.storage, count(regions));
+  for (const Replay::Input& input : replay_.inputs)
+    regions.emplace(input.storage.get(), count(regions));
   const auto region_of = [&](const Storage& storage) {
     const auto found = regions.find(&storage);
     return found != regions.end() ? found->second : -1;
@@ -84,7 +85,7 @@ Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
   for (int number = 0; number < count(replay_.trace.slots()); ++number) {
     const int region = region_of(replay_.trace.storage(number));
     if (region >= 0) replay_.inputs[region].is_written = replay_.trace.slots()[number].is_written;
-    if (region < 0 || !is_frozen_[region]) replay_.trace.expect_change(number);
+    if (region < 0 || !replay_.inputs[region].is_frozen) replay_.trace.expect_change(number);
     keep_if_constant(replay_.trace.storages()[number]);
   }
   std::map<const Storage*, int> fresh;
@@ -96,7 +97,7 @@ Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
     output.input = region_of(*storage);
     if (output.input >= 0) continue;
     const auto [place, is_new] = fresh.emplace(storage.get(), count(fresh));
-    if (is_new) replay_.fresh.push_back(storage.get());
+    if (is_new) replay_.fresh.push_back(storage);
     output.fresh = place->second;
   }
   return std::move(replay_);

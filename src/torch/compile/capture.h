@@ -31,7 +31,6 @@ class Capture {
   bool had_autograd_threads_;
   Recorder recorder_;
   Replay replay_;
-  std::vector<bool> is_frozen_;  // By region.
 };
 
 }  // namespace wick::bridge

@@ -2,7 +2,9 @@
 
 #include <c10/util/ScopeExit.h>
 
+#include <algorithm>
 #include <cstring>
+#include <unordered_map>
 
 #include "device/interpreter.h"
 #include "device/metrics.h"
@@ -22,6 +24,7 @@ void draw(const Replay::Draw& draw) {
   const Request request(Purpose::Draw, name);
   count_call(metrics().library_calls, name);
   const PlainKernels plain;
+  const DeviceUnlock drawing;
   draw.op.callBoxed(stack);
 }
 
@@ -33,7 +36,10 @@ void execute(const Executable& plan, const DeviceTrace& trace) {
     return runner.run(plan, trace) ? nullptr : interpret(trace, runner.host());
   });
   if (!error) return;
-  for (const auto& storage : trace.storages()) storage->assign(nullptr);
+  for (const auto& storage : trace.storages()) {
+    if (!storage->is_held()) storage->assign(nullptr);
+    storage->set_failure(nullptr);
+  }
   std::rethrow_exception(error);
 }
 
@@ -51,15 +57,40 @@ Tensor view_of(const Region& region, const Tensor& model) {
 
 }  // namespace
 
+Replay Replay::twin() const {
+  std::unordered_map<const Storage*, std::shared_ptr<Storage>> copies;
+  for (const Input& input : inputs) {
+    if (input.is_frozen) copies[input.storage.get()] = input.storage;
+  }
+  const auto replace = [&](std::shared_ptr<Storage>& storage) {
+    std::shared_ptr<Storage>& copy = copies[storage.get()];
+    if (!copy) {
+      copy = std::make_shared<Storage>(storage->bytes());
+      if (!storage->is_held()) copy->release();
+    }
+    storage = copy;
+  };
+  Replay other = *this;
+  std::vector<std::shared_ptr<Storage>> storages = trace.storages();
+  std::ranges::for_each(storages, replace);
+  other.trace = DeviceTrace(trace, std::move(storages));
+  std::ranges::for_each(other.inputs, replace, &Input::storage);
+  std::ranges::for_each(other.draws, replace, &Draw::storage);
+  std::ranges::for_each(other.constants, replace, &Constant::storage);
+  std::ranges::for_each(other.fresh, replace);
+  return other;
+}
+
 std::vector<c10::IValue> Replay::run(const Inputs& given, const Executable* plan) const {
   const std::vector<Region>& regions = given.regions();
   const auto unbind = c10::make_scope_exit([&] {
-    for (int i = 0; i < count(inputs); ++i) {
-      if (regions[i].frozen == nullptr || inputs[i].is_written) inputs[i].storage->assign(nullptr);
+    for (const Input& input : inputs) {
+      if (!input.is_frozen) input.storage->assign(nullptr);
+      if (input.is_written) input.storage->mark_changed();
     }
     for (const Draw& each : draws) each.storage->assign(nullptr);
     for (const Constant& constant : constants) constant.storage->assign(nullptr);
-    for (Storage* storage : fresh) storage->assign(nullptr);
+    for (const auto& storage : fresh) storage->assign(nullptr);
   });
   for (int i = 0; i < count(inputs); ++i) regions[i].bind(*inputs[i].storage, inputs[i].is_written);
   for (const auto& [storage, contents] : constants)
@@ -69,7 +100,7 @@ std::vector<c10::IValue> Replay::run(const Inputs& given, const Executable* plan
 
   std::vector<c10::Storage> storages;
   storages.reserve(fresh.size());
-  for (Storage* storage : fresh)
+  for (const auto& storage : fresh)
     storages.push_back(alias_storage(storage->memory(), storage->bytes()));
   std::vector<c10::IValue> results;
   results.reserve(outputs.size());

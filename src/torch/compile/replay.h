@@ -8,11 +8,13 @@
 
 namespace wick::bridge {
 
-/// Use it under the device lock. Between runs its storages hold no memory, unless they are frozen.
+/// Use it under the device lock, for one run at a time. Between runs its storages hold no memory,
+/// unless they are frozen.
 struct Replay {
   struct Input {
     c10::Storage stand_in;
-    Storage* storage;
+    std::shared_ptr<Storage> storage;
+    bool is_frozen = false;
     bool is_written = false;
   };
 
@@ -39,12 +41,15 @@ struct Replay {
   /// `plan` is null if the trace is empty.
   std::vector<c10::IValue> run(const Inputs& given, const Executable* plan) const;
 
+  /// One that can run at the same time. They share only what is frozen.
+  Replay twin() const;
+
   DeviceTrace trace;
   std::vector<Input> inputs;  // By region.
   std::vector<Draw> draws;
   std::vector<Constant> constants;
   std::vector<Output> outputs;
-  std::vector<Storage*> fresh;
+  std::vector<std::shared_ptr<Storage>> fresh;
 };
 
 }  // namespace wick::bridge

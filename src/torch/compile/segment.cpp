@@ -1,9 +1,11 @@
 // What the torch.compile backend calls. A segment is a run of a graph's nodes that can be traced.
 
+#include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
 #include "device/metrics.h"
 #include "device/program_cache.h"
+#include "device/turns.h"
 #include "torch/compile/capture.h"
 #include "torch/compile/written_inputs.h"
 #include "torch/inspect/request.h"
@@ -17,13 +19,26 @@ using torch::jit::Stack;
 using Values = c10::ArrayRef<IValue>;
 
 // Trades memory against capturing again. Programs and kernels outlive the traces that they serve.
-constexpr size_t kMostReplays = 64;
+constexpr size_t kMostCaptures = 64;
 
 IValue list_of(std::vector<IValue> values) {
   c10::impl::GenericList list(c10::AnyType::get());
   list.reserve(values.size());
   for (IValue& value : values) list.push_back(std::move(value));
   return list;
+}
+
+/// Threads that first call a function at the same time each get a graph of their own from Dynamo.
+/// Segments that begin with the same trace thus share their programs, for as long as any lives.
+std::shared_ptr<ProgramCache> programs_for(const Trace& first) {
+  using Caches = std::map<std::pair<size_t, size_t>, std::weak_ptr<ProgramCache>>;
+  static constinit UnderDeviceLock<Caches> caches;
+  std::erase_if(*caches, [](const auto& entry) { return entry.second.expired(); });
+  std::weak_ptr<ProgramCache>& known =
+      (*caches)[{WordsHash()(first.structure()), WordsHash()(first.extents())}];
+  std::shared_ptr<ProgramCache> programs = known.lock();
+  if (!programs) known = programs = std::make_shared<ProgramCache>(device_runner());
+  return programs;
 }
 
 /// Use it under the device lock.
@@ -35,17 +50,25 @@ class Segment final : public torch::CustomClassHolder {
   /// None if it has not been captured for such arguments.
   IValue run(Values arguments) {
     const std::optional<Inputs> inputs = inputs_of(arguments);
-    const Replay* replay = inputs ? replays_.find(key_of(*inputs)) : nullptr;
-    if (replay == nullptr) return {};
-    repeats_ = replay == planned_ ? repeats_ + 1 : 0;
-    if (repeats_ < ProgramCache::kRecurrences) {
-      planned_ = nullptr;
-      plan_ = replay->trace.size() > 0
-                  ? &programs_.plan_for(replay->trace, compile_mode() == CompileMode::Auto)
-                  : nullptr;
-      planned_ = replay;
+    const std::shared_ptr<Captured>* known = inputs ? captures_.find(key_of(*inputs)) : nullptr;
+    if (known == nullptr) return {};
+    const std::shared_ptr<Captured> captured = *known;
+    const Errand errand;
+    std::list<Replay> own;
+    if (captured->idle.empty()) {
+      own.push_back(captured->any->twin());
+    } else {
+      own.splice(own.end(), captured->idle, captured->idle.begin());
     }
-    return list_of(replay->run(*inputs, plan_));
+    const auto give_back =
+        c10::make_scope_exit([&] { captured->idle.splice(captured->idle.begin(), own); });
+    const Replay& replay = own.front();
+    if (!captured->found.is_final && replay.trace.size() > 0) {
+      const bool is_auto = compile_mode() == CompileMode::Auto;
+      captured->found = programs_->plan_for(replay.trace, {is_auto, is_auto});
+    }
+    const std::shared_ptr<const Executable> plan = captured->found.plan;
+    return list_of(replay.run(*inputs, plan.get()));
   }
 
   /// The arguments' stand-ins, or None if the calls must run one by one.
@@ -62,12 +85,21 @@ class Segment final : public torch::CustomClassHolder {
   /// None for the outputs abandons the capture.
   void end_capture(const IValue& outputs) {
     const std::unique_ptr<Capture> capture = std::move(capture_);
-    if (outputs.isNone() || replays_.find(capture_key_) != nullptr) return;
-    planned_ = nullptr;
-    replays_.insert(std::move(capture_key_), capture->finish(outputs.toListRef()));
+    if (outputs.isNone() || captures_.find(capture_key_) != nullptr) return;
+    const auto captured = std::make_shared<Captured>();
+    captured->any = &captured->idle.emplace_back(capture->finish(outputs.toListRef()));
+    if (!programs_) programs_ = programs_for(captured->any->trace);
+    captures_.insert(std::move(capture_key_), captured);
   }
 
  private:
+  /// For one geometry. It has as many replays as threads have been in it at once.
+  struct Captured {
+    std::list<Replay> idle;
+    const Replay* any = nullptr;
+    ProgramCache::Found found;
+  };
+
   CompileMode compile_mode() const { return changes_.compile.value_or(current_options().compile); }
 
   std::optional<Inputs> inputs_of(Values arguments) const {
@@ -89,13 +121,9 @@ class Segment final : public torch::CustomClassHolder {
 
   InputRules rules_;
   OptionChanges changes_;
-  ProgramCache programs_{device_runner()};
-  Lru<Replay> replays_{kMostReplays};
+  std::shared_ptr<ProgramCache> programs_;
+  Lru<std::shared_ptr<Captured>> captures_{kMostCaptures};
   Words key_;
-  // A plan lasts until the next is asked for, so a loop over one geometry soon stops asking.
-  const Replay* planned_ = nullptr;
-  int64_t repeats_ = 0;
-  const Executable* plan_ = nullptr;
   std::unique_ptr<Capture> capture_;
   Words capture_key_;
 };

@@ -11,6 +11,8 @@ namespace {
 
 class Diagnostics final : public Observer {
  public:
+  bool follows_compiles() override { return are_executions_watched(); }
+
   std::unique_ptr<ProgramLog> log_for(const Trace& trace) override { return start_dump(trace); }
 
   void note(const Compilation& compilation) override {
@@ -22,7 +24,7 @@ class Diagnostics final : public Observer {
 
   KernelObserver* kernel_observer() override { return is_in_watcher() ? nullptr : kernel_timer(); }
 
-  std::exception_ptr watch(const DeviceTrace& trace, bool is_bound, const Run& run) override {
+  std::exception_ptr watch(const DeviceTrace& trace, bool is_bound, const Execute& run) override {
     return watch_execution(trace, is_bound, run);
   }
 };

@@ -33,15 +33,17 @@ class KernelTimer final : public KernelObserver {
     if (event_.emplace(kScope).isActive())
       event_->before(call.label->name, c10::ArrayRef<const c10::IValue>());
     // The other threads do not wait for this one, so the totals are added up later.
-    if (*profiler != nullptr) starts_.emplace_back(&call, Clock::now());
+    starts_.emplace_back(&call, Clock::now());
   }
 
   void stop() override {
     event_.reset();
     work_.reset();
-    for (Clock::time_point end = Clock::now(); !starts_.empty(); starts_.pop_back()) {
+    Clock::time_point end = Clock::now();
+    const DeviceLock lock = lock_device();
+    for (; !starts_.empty(); starts_.pop_back()) {
       const auto [call, start] = starts_.back();
-      (*profiler)->profile.add(*call, std::exchange(end, start) - start);
+      if (*profiler != nullptr) (*profiler)->profile.add(*call, std::exchange(end, start) - start);
     }
   }
 
@@ -76,8 +78,9 @@ std::tuple<std::vector<KernelRow>, std::vector<OperatorRow>> stop_profile() {
 }  // namespace
 
 KernelObserver* kernel_timer() {
-  static constinit UnderDeviceLock<KernelTimer> timer;
-  return *profiler != nullptr || at::getStepCallbacksUnlessEmpty(kScope) ? &*timer : nullptr;
+  if (*profiler == nullptr && !at::getStepCallbacksUnlessEmpty(kScope)) return nullptr;
+  thread_local KernelTimer timer;
+  return &timer;
 }
 
 TORCH_LIBRARY_FRAGMENT(wick, api) {

@@ -23,6 +23,7 @@ std::string argument_name(const Operator& op, int position) {
 class Lookout final : public Watcher {
  public:
   bool needs_sites() const override { return true; }
+  bool watches_executions() const override { return false; }
 
   void served(const Visit&) override {
     if (--patience_ == 0) detach(*this);

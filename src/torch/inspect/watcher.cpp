@@ -32,8 +32,10 @@ void tell_watchers(const Call& call) {
     Scope() { in_watcher = true; }
     ~Scope() { in_watcher = false; }
   } const scope;
-  // One may detach itself.
-  for (Watcher* watcher : std::vector(watchers->all)) call(*watcher);
+  // One may detach itself, or let go of the lock.
+  for (Watcher* watcher : std::vector(watchers->all)) {
+    if (std::ranges::count(watchers->all, watcher) > 0) call(*watcher);
+  }
 }
 
 void note_change_of_watchers() {
@@ -137,8 +139,14 @@ Site site_of(const Trace& trace, int position) {
   return innermost != nullptr ? innermost->site : nullptr;
 }
 
+bool are_executions_watched() {
+  return std::ranges::any_of(watchers->all, &Watcher::watches_executions);
+}
+
 std::exception_ptr watch_execution(const DeviceTrace& trace, bool is_bound,
-                                   const Observer::Run& run) {
+                                   const Observer::Execute& run) {
+  if (!are_executions_watched()) return run();
+  const SoleTurn turn;
   Visit* const visit = innermost;
   Execution execution{trace,
                       is_bound           ? "bound"

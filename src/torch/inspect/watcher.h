@@ -1,10 +1,11 @@
 // What a diagnostic tool is told while it is on.
 #pragma once
 
-#include <chrono>
 #include <utility>
 
 #include "device/recorder.h"
+#include "device/turns.h"
+#include "support/clock.h"
 #include "support/error.h"
 #include "torch/inspect/request.h"
 #include "torch/inspect/site.h"
@@ -14,12 +15,6 @@ struct Change;
 }
 
 namespace wick::bridge {
-
-using Clock = std::chrono::steady_clock;
-
-inline double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 /// What is known of a Request.
 struct Visit {
@@ -67,6 +62,8 @@ class Watcher {
 
   /// Finding them takes some microseconds for each operator.
   virtual bool needs_sites() const { return false; }
+  /// Executions then take turns, and none compiles in the background.
+  virtual bool watches_executions() const { return true; }
 
   /// The visit has ended, and without an exception.
   virtual void served(const Visit&) {}
@@ -86,9 +83,10 @@ void detach(Watcher& watcher);
 /// that is under way.
 Site site_of(const Trace& trace, int position);
 
+bool are_executions_watched();
 /// Wraps an execution for the watchers.
 std::exception_ptr watch_execution(const DeviceTrace& trace, bool is_bound,
-                                   const Observer::Run& run);
+                                   const Observer::Execute& run);
 void announce(const Compilation& compilation, const Change* change);
 /// Whether a watcher is being called. What it runs itself is not the user's work.
 bool is_in_watcher();
@@ -99,6 +97,7 @@ void after_request(std::function<void()> task);
 /// Makes the watcher behind one of the package's context managers. `active` holds it meanwhile.
 template <typename Tool, typename... Arguments>
 void switch_on(Tool*& active, const char* name, const Arguments&... arguments) {
+  const SoleTurn turn;
   if (active != nullptr) fail(name, "() is in use already, and cannot be nested");
   active = new Tool(arguments...);
   attach(*active);
@@ -106,6 +105,7 @@ void switch_on(Tool*& active, const char* name, const Arguments&... arguments) {
 
 template <typename Tool>
 std::unique_ptr<Tool> switch_off(Tool*& active, const char* name) {
+  const SoleTurn turn;
   if (active == nullptr) fail(name, "() is not in use");
   detach(*active);
   return std::unique_ptr<Tool>(std::exchange(active, nullptr));

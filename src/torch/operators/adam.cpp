@@ -9,7 +9,7 @@
 
 #include "lower/aten/shortcuts.h"
 #include "torch/operators/shortcuts.h"
-#include "torch/record/record.h"
+#include "torch/record/unboxed.h"
 
 namespace wick::bridge {
 namespace {
@@ -87,15 +87,13 @@ bool try_adam_step(Tensors parameters, Tensors grads, Tensors averages, Tensors 
   c10::IValue penalty;
   if (weight_decay != 0 && is_decoupled) kept = 1 - lr * weight_decay;
   if (weight_decay != 0 && !is_decoupled) penalty = weight_decay;
-  torch::jit::Stack call;
   for (size_t i = 0; i < parameters.size(); ++i) {
     const double step = count_step(steps[i]);
     for (const Tensors list : {parameters, averages, squares})
       list[i].unsafeGetTensorImpl()->bump_version();
-    torch::jit::push(call, parameters[i], grads[i], averages[i], squares[i], kept, penalty,
-                     1 - beta1, beta2, 1 - beta2, std::sqrt(1 - std::pow(beta2, step)), eps,
-                     -lr / (1 - std::pow(beta1, step)));
-    record_or_run(update_operator(), call);
+    record_unboxed(update_operator(), parameters[i], grads[i], averages[i], squares[i], kept,
+                   penalty, 1 - beta1, beta2, 1 - beta2, std::sqrt(1 - std::pow(beta2, step)), eps,
+                   -lr / (1 - std::pow(beta1, step)));
   }
   return true;
 }

@@ -13,7 +13,7 @@
 #include <torch/library.h>
 
 #include "lower/aten/shortcuts.h"
-#include "torch/record/record.h"
+#include "torch/record/unboxed.h"
 #include "torch/tensor/storages.h"
 
 namespace wick::bridge {
@@ -48,15 +48,6 @@ const DeviceOperator& layer(std::string_view name, Lowering lowering, TableEntry
                              nullptr);
 }
 
-template <typename... Values>
-Tensor record(const DeviceOperator& op, Values&&... arguments) {
-  torch::jit::Stack stack;
-  stack.reserve(sizeof...(arguments));
-  torch::jit::push(stack, std::forward<Values>(arguments)...);
-  record_or_run(op, stack);
-  return std::move(stack[0]).toTensor();
-}
-
 Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
   // For other inputs, eager's result need not be contiguous.
   if (!is_inert(weight, input) || !is_inert(input, input) || weight.dim() != 2 || input.dim() < 2 ||
@@ -66,7 +57,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
   }
   static const DeviceOperator& op =
       layer("aten::linear", shortcuts::linear, TableEntry::Layout::Contiguous);
-  return record(op, input, weight, bias);
+  return record_unboxed(op, input, weight, bias);
 }
 
 Tensor batch_norm(const Tensor& input, const OptionalTensor& weight, const OptionalTensor& bias,
@@ -83,7 +74,7 @@ Tensor batch_norm(const Tensor& input, const OptionalTensor& weight, const Optio
   }
   static const DeviceOperator& op =
       layer("aten::batch_norm", shortcuts::batch_norm, TableEntry::Layout::BatchNorm);
-  return record(op, input, weight, bias, mean, variance, false, 0.0, eps, false);
+  return record_unboxed(op, input, weight, bias, mean, variance, false, 0.0, eps, false);
 }
 
 /// A boxed list takes two allocations, so the usual strides, paddings and dilations are made once.
@@ -109,9 +100,10 @@ Tensor conv2d(const Tensor& input, const Tensor& weight, const OptionalTensor& b
                                      std::move(groups));
   }
   static const DeviceOperator& op = device_operator("aten::convolution");
-  return record(op, input, weight, bias, boxed(C10_AS_INTARRAYREF_SLOW(stride)),
-                boxed(C10_AS_INTARRAYREF_SLOW(padding)), boxed(C10_AS_INTARRAYREF_SLOW(dilation)),
-                false, boxed({0, 0}), groups.expect_int());
+  return record_unboxed(op, input, weight, bias, boxed(C10_AS_INTARRAYREF_SLOW(stride)),
+                        boxed(C10_AS_INTARRAYREF_SLOW(padding)),
+                        boxed(C10_AS_INTARRAYREF_SLOW(dilation)), false, boxed({0, 0}),
+                        groups.expect_int());
 }
 
 bool is_copied_as_it_lies(const Tensor& self, std::optional<at::MemoryFormat> format) {
@@ -121,7 +113,9 @@ bool is_copied_as_it_lies(const Tensor& self, std::optional<at::MemoryFormat> fo
 
 Tensor copy_as(const Tensor& self, at::ScalarType type) {
   static const DeviceOperator& op = device_operator("aten::copy_");
-  return record(op, make_tensor(type, self.sizes(), self.strides()), self, false);
+  Tensor copy = make_tensor(type, self.sizes(), self.strides());
+  record_unboxed(op, copy, self, false);
+  return copy;
 }
 
 Tensor clone(const Tensor& self, std::optional<at::MemoryFormat> format) {

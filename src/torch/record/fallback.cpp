@@ -209,7 +209,7 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   Aliases aliases;
   {
     const DeviceLock lock = lock_device();
-    const int64_t executions = metrics().executions;
+    const int64_t executions = Recorder::own_executions();
     // Such a result tells the host about values, as a read does.
     if (op.hasTag(at::Tag::data_dependent_output)) Recorder::current().check();
     for (size_t position = 0; position < schema.arguments().size(); ++position) {
@@ -220,7 +220,7 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
         return aliases.to_host(tensor, is_written(schema, position, arguments));
       });
     }
-    const bool is_planned = (is_random && metrics().executions == executions) ||
+    const bool is_planned = (is_random && Recorder::own_executions() == executions) ||
                             current_options().compile == CompileMode::Never;
     count_call(is_planned ? metrics().library_calls : metrics().fallbacks, name);
   }

@@ -5,7 +5,7 @@
 #include "torch/api/registration.h"
 #include "torch/operators/lists.h"
 #include "torch/record/fallback.h"
-#include "torch/record/record.h"
+#include "torch/record/unboxed.h"
 
 namespace wick::bridge {
 namespace {
@@ -93,7 +93,7 @@ void register_table(torch::Library& aten) {
   };
   register_list_forms(aten);
   for (const auto& [name, op] : operators()) {
-    if (!is_free(name)) continue;
+    if (!is_free(name) || register_unboxed(aten, op)) continue;
     aten.impl(std::string(name).c_str(),
               torch::CppFunction::makeFromBoxedFunctor(std::make_unique<RecordingKernel>(op)));
   }

@@ -181,10 +181,7 @@ class Predictor {
   }
 
   std::vector<Tensor> run_kernel(torch::jit::Stack stack) const {
-    {
-      const DeviceLock lock = lock_device();
-      count_call(metrics().library_calls, entry_.name);
-    }
+    count_library_call(entry_.name);
     (entry_.geometry == Geometry::Meta ? find_operator(entry_.functional) : op_.handle)
         .callBoxed(stack);
     std::vector<Tensor> results;
@@ -339,27 +336,81 @@ std::optional<Prediction> try_predicting(const DeviceOperator& op, Arguments arg
   }
 }
 
+using Answer = std::shared_ptr<const std::optional<Prediction>>;
+
+/// What all threads have learnt, for a server that starts a thread for each request.
+struct Shared {
+  Lru<Answer> answers{kMostPredictions};
+};
+
+constinit UnderDeviceLock<Shared> shared;
+
+/// One thread's. A step makes the same calls as the last, so each remembers which followed it, and
+/// most are recognised by one comparison.
+class Memo {
+ public:
+  const std::optional<Prediction>& answer(const DeviceOperator& op, Arguments arguments,
+                                          int64_t settings) {
+    static const std::optional<Prediction> kNone;
+    if (!describe(op, arguments, settings, signature_)) return kNone;
+    Entry* entry = last_ != nullptr ? last_->second.next : nullptr;
+    if (entry == nullptr || entry->first != signature_) {
+      entry = look_up();
+      if (entry == nullptr) entry = work_out(op, arguments, settings);
+      if (entry == nullptr) return *unkept_;
+      if (last_ != nullptr) last_->second.next = entry;
+    }
+    return *(last_ = entry)->second.answer;
+  }
+
+ private:
+  struct Known;
+  using Entry = std::pair<const Words, Known>;
+  struct Known {
+    Answer answer;
+    Entry* next = nullptr;
+  };
+
+  Entry* look_up() {
+    if (const auto found = known_.find(signature_); found != known_.end()) return &*found;
+    const DeviceLock lock = lock_device();
+    const Answer* answer = shared->answers.find(signature_);
+    return answer != nullptr ? keep(*answer) : nullptr;
+  }
+
+  /// Null for a call that warns, which is predicted afresh each time, and so warns each time.
+  Entry* work_out(const DeviceOperator& op, Arguments arguments, int64_t settings) {
+    WarningWatch watch;
+    std::optional<Prediction> prediction = try_predicting(op, arguments);
+    if (prediction) prediction->settings = settings;
+    unkept_ = std::make_shared<const std::optional<Prediction>>(std::move(prediction));
+    if (watch.has_warned) return nullptr;
+    const DeviceLock lock = lock_device();
+    if (shared->answers.find(signature_) == nullptr) shared->answers.insert(signature_, unkept_);
+    return keep(unkept_);
+  }
+
+  Entry* keep(Answer answer) {
+    if (known_.size() == kMostPredictions) {
+      known_.clear();
+      last_ = nullptr;
+    }
+    return &*known_.emplace(signature_, Known{std::move(answer)}).first;
+  }
+
+  Words signature_;
+  std::unordered_map<Words, Known, WordsHash> known_;
+  Entry* last_ = nullptr;
+  Answer unkept_;
+};
+
 }  // namespace
 
 const Prediction* predict(const DeviceOperator& op, Arguments arguments) {
-  struct Memo {
-    Words signature;
-    Lru<std::optional<Prediction>> known{kMostPredictions};
-  };
   thread_local Memo memo;
-  auto& [signature, known] = memo;
   const int64_t settings = op.entry.is_pointwise ? settings_for_pointwise() : current_settings();
-  if (!describe(op, arguments, settings, signature)) return nullptr;
-  std::optional<Prediction>* prediction = known.find(signature);
-  if (prediction == nullptr) {
-    WarningWatch watch;
-    thread_local std::optional<Prediction> latest;
-    latest = try_predicting(op, arguments);
-    if (latest) latest->settings = settings;
-    // A call that warns is predicted afresh each time, and so warns each time.
-    prediction = watch.has_warned ? &latest : &known.insert(signature, std::move(latest));
-  }
-  return *prediction ? &**prediction : nullptr;
+  const std::optional<Prediction>& prediction = memo.answer(op, arguments, settings);
+  return prediction ? &*prediction : nullptr;
 }
 
 }  // namespace wick::bridge

@@ -22,6 +22,7 @@ namespace {
 using at::Tensor;
 using c10::IValue;
 using Form = TableEntry::Form;
+using NewTensors = c10::SmallVector<Tensor, 3>;
 
 /// Eager refuses to convert a scalar that overflows, and some kernels treat one specially.
 bool fits(const c10::Scalar& number, DType dtype) {
@@ -50,9 +51,7 @@ class Recording {
     return !meets_host_memory_ && scalars_fit() && targets_fit() && !has_hazard();
   }
 
-  /// Returns the new tensors.
-  c10::SmallVector<Tensor, 3> record(const Options& options) {
-    c10::SmallVector<Tensor, 3> results;
+  void record(const Options& options, NewTensors& results) {
     for (int i = 0; i < count(prediction_.results); ++i) {
       const std::optional<TensorGeometry>& result = prediction_.results[i];
       if (op_.targets.empty()) {
@@ -68,7 +67,6 @@ class Recording {
 
     const DeviceLock lock = lock_device();
     Recorder& recorder = Recorder::current();
-    recorder.make_room(prediction_.settings);
     admit(recorder);
     c10::SmallVector<int, 12> slots;
     for (const Operand& operand : operands_) {
@@ -89,7 +87,6 @@ class Recording {
     for (const Tensor& result : results) encoder.result(result);
     recorder.add_work({prediction_.seconds, prediction_.product_seconds},
                       options.compile == CompileMode::Always);
-    return results;
   }
 
  private:
@@ -182,13 +179,17 @@ class Recording {
 
   /// A storage that holds an error raises it, unless the call gives it new contents.
   void admit(Recorder& recorder) {
-    c10::SmallVector<Storage*, 2> revived;
+    c10::SmallVector<Recorder::Operand, 8> wanted;
     for (Operand& operand : operands_) {
+      operand.storage = &core_storage(operand.tensor->storage());
+      operand.dtype = *held_dtype_of(operand.tensor->scalar_type());
+      wanted.push_back({operand.storage->get(), operand.dtype, operand.is_written});
+    }
+    recorder.admit({wanted.data(), wanted.size()}, prediction_.settings);
+    c10::SmallVector<Storage*, 2> revived;
+    for (const Operand& operand : operands_) {
       const Tensor& tensor = *operand.tensor;
-      operand.storage = &core_storage(tensor.storage());
-      operand.dtype = *held_dtype_of(tensor.scalar_type());
       Storage& storage = **operand.storage;
-      recorder.admit(storage, operand.dtype, operand.is_written);
       if (!storage.failure()) continue;
       // Eager would never have made the failed step's gradient, so the next one starts afresh.
       const bool ignores_contents =
@@ -214,40 +215,32 @@ class Recording {
 
 /// Moves host indices to the device. Returns false if an index is a mask,
 /// which makes the result's shape depend on its values.
-bool gather_operands(const DeviceOperator& op, IValue* arguments) {
+bool gather_indices(const DeviceOperator& op, IValue* arguments) {
   bool has_mask = false;
   for (int position = 0; position < count(op.parameters); ++position) {
-    if (op.parameters[position].takes_indices) {
-      arguments[position] = map_tensors(arguments[position], [&](const Tensor& index) {
-        has_mask |= index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
-        return index.to(the_device());
-      });
-    }
-    for_each_tensor(arguments[position], [&](const Tensor& tensor) {
-      if (is_on_device(tensor) && !tensor._is_zerotensor()) check_within_storage(tensor);
+    if (!op.parameters[position].takes_indices) continue;
+    arguments[position] = map_tensors(arguments[position], [&](const Tensor& index) {
+      has_mask |= index.scalar_type() == at::kBool || index.scalar_type() == at::kByte;
+      return index.to(the_device());
     });
   }
   return !has_mask || op.entry.form == Form::InPlace;
 }
 
-bool try_recording(const DeviceOperator& op, torch::jit::Stack& stack) {
-  const size_t first = stack.size() - op.parameters.size();
-  if (!gather_operands(op, stack.data() + first)) return false;
+bool try_recording(const DeviceOperator& op, Arguments arguments, NewTensors& results) {
+  for (const IValue& value : arguments) {
+    for_each_tensor(value, [&](const Tensor& tensor) {
+      if (is_on_device(tensor) && !tensor._is_zerotensor()) check_within_storage(tensor);
+    });
+  }
   const Options& options = current_options();
   if (options.compile == CompileMode::Never) return false;
-  const Arguments arguments(stack.data() + first, op.parameters.size());
   const Prediction* prediction = predict(op, arguments);
   if (prediction == nullptr) return false;
   Recording recording(op, arguments, *prediction);
   if (!recording.is_possible()) return false;
   refuse_sparse_gradient(op.handle.schema(), arguments);
-
-  c10::SmallVector<Tensor, 3> results = recording.record(options);
-  if (!op.targets.empty() && !op.handle.schema().returns().empty()) {
-    for (const int position : op.targets) results.push_back(arguments[position].toTensor());
-  }
-  stack.resize(first);
-  for (Tensor& result : results) stack.emplace_back(std::move(result));
+  recording.record(options, results);
   return true;
 }
 
@@ -256,7 +249,26 @@ bool try_recording(const DeviceOperator& op, torch::jit::Stack& stack) {
 void record_or_run(const DeviceOperator& op, torch::jit::Stack& stack) {
   const Request request(Purpose::Record, op.entry.name);
   keep_backward_on_this_thread();
-  if (!try_recording(op, stack)) run_at_once(op.handle, &stack);
+  const size_t first = stack.size() - op.parameters.size();
+  const Arguments arguments(stack.data() + first, op.parameters.size());
+  NewTensors results;
+  if (!gather_indices(op, stack.data() + first) || !try_recording(op, arguments, results))
+    return run_at_once(op.handle, &stack);
+  if (!op.targets.empty() && !op.handle.schema().returns().empty()) {
+    for (const int position : op.targets) results.push_back(arguments[position].toTensor());
+  }
+  stack.resize(first);
+  for (Tensor& result : results) stack.emplace_back(std::move(result));
+}
+
+Tensor record_or_run(const DeviceOperator& op, Arguments arguments) {
+  const Request request(Purpose::Record, op.entry.name);
+  keep_backward_on_this_thread();
+  if (NewTensors results; try_recording(op, arguments, results))
+    return results.empty() ? Tensor() : std::move(results[0]);
+  torch::jit::Stack stack = arguments.vec();
+  run_at_once(op.handle, &stack);
+  return op.targets.empty() && !stack.empty() ? std::move(stack[0]).toTensor() : Tensor();
 }
 
 }  // namespace wick::bridge

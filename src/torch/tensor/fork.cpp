@@ -3,27 +3,15 @@
 #include <omp.h>
 #include <pthread.h>
 
-#include "device/lock.h"
-#include "runtime/memory_use.h"
+#include "device/fork.h"
 
 namespace wick::bridge {
-namespace {
 
-void before_fork() {
+void prepare_for_forks() {
+  hold_device_still_for_forks();
   // GNU OpenMP's child would wait for ever for a team that it did not inherit. With the team
   // dismissed, each side starts one when it next needs it.
-  omp_pause_resource_all(omp_pause_soft);
-  lock_device().release();
-  block_mutex.lock();
+  pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 }
-
-void after_fork() {
-  block_mutex.unlock();
-  DeviceMutex::unlock();
-}
-
-}  // namespace
-
-void prepare_for_forks() { pthread_atfork(before_fork, after_fork, after_fork); }
 
 }  // namespace wick::bridge

@@ -7,6 +7,8 @@
 
 #include <algorithm>
 
+#include "runtime/cpu_quota.h"
+#include "support/clock.h"
 #include "torch/inspect/request.h"
 #include "torch/record/encode.h"
 #include "torch/tensor/aliases.h"
@@ -98,17 +100,36 @@ class Aliases {
   c10::SmallVector<Alias, 4> aliases_;
 };
 
+/// Those in this thread's affinity mask that the container's quota pays for. Either can change.
+int usable_cores() {
+  constexpr std::chrono::seconds kShelfLife{1};
+  struct Count {
+    int cores = 0;
+    Clock::time_point expiry;
+  };
+  constinit thread_local Count count;
+  if (const Clock::time_point now = Clock::now(); now >= count.expiry) {
+    const int in_mask = omp_get_num_procs();
+    count = {std::min(in_mask, cores_in_quota().value_or(in_mask)), now + kShelfLife};
+  }
+  return count.cores;
+}
+
 class TorchHost final : public Host {
  public:
   int64_t settings() const override { return current_settings(); }
   void apply_settings(int64_t word) override { bridge::apply_settings(word); }
 
-  int threads() const override { return at::get_num_threads(); }
+  bool is_deterministic() const override { return at::globalContext().deterministicAlgorithms(); }
 
-  // at::parallel_for does not promise that its tasks run at once, which a barrier needs.
-  void run_team(const std::function<void(int, int)>& work) override {
-#pragma omp parallel num_threads(threads())
-    work(omp_get_thread_num(), omp_get_num_threads());
+  int threads() const override {
+    const int asked = at::get_num_threads();
+    return asked > 1 ? std::min(asked, usable_cores()) : asked;
+  }
+
+  void run_team(int threads, const Work& work) override {
+#pragma omp parallel num_threads(threads)
+    work(omp_get_thread_num());
   }
 
   std::vector<Memory> call_library(const Instruction& instruction,

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "device/recorder.h"
+#include "support/recycling_allocator.h"
 #include "torch/inspect/request.h"
 #include "torch/tensor/aliases.h"
 #include "torch/tensor/allocators.h"
@@ -35,7 +36,7 @@ void unlink(void* context) {
 }
 
 c10::DataPtr make_pointer(void* address, int64_t bytes, Memory memory) {
-  auto owner = std::make_shared<Link>(bytes, std::move(memory));
+  auto owner = std::allocate_shared<Link>(RecyclingAllocator<Link>(), bytes, std::move(memory));
   Link* link = owner.get();
   link->core = {std::move(owner), &link->storage};
   return {address, link, unlink, the_device()};

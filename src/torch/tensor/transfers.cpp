@@ -2,12 +2,15 @@
 
 #include <ATen/ops/_local_scalar_dense.h>
 #include <c10/util/ScopeExit.h>
+#include <c10/util/strides.h>
 #include <torch/library.h>
+
+#include <cstring>
 
 #include "device/recorder.h"
 #include "torch/api/registration.h"
 #include "torch/inspect/request.h"
-#include "torch/record/record.h"
+#include "torch/record/unboxed.h"
 #include "torch/tensor/aliases.h"
 #include "torch/tensor/profiling.h"
 #include "torch/tensor/storages.h"
@@ -22,6 +25,24 @@ Tensor alias_of(const Tensor& tensor, Storage& storage) {
   return alias_tensor(alias_storage(storage.memory(), storage.bytes()), tensor);
 }
 
+/// Waking PyTorch's threads for a short copy would cost about what it saves, and leave them
+/// spinning on the cores that a head start needs.
+Tensor& copy_on_host(Tensor& target, const Tensor& source) {
+  constexpr size_t kLongestOnOneThread = size_t{1} << 20;
+  const auto is_plain = [](const Tensor& tensor) {
+    return tensor.is_cpu() && tensor.layout() == at::kStrided && !tensor.is_nested() &&
+           !tensor.is_quantized() && !tensor.is_conj() && !tensor.is_neg() &&
+           !tensor._is_zerotensor() && tensor.is_contiguous() && tensor.numel() > 0;
+  };
+  const PlainKernels plain;
+  const DeviceWork work;
+  if (!is_plain(target) || !is_plain(source) || target.dtype() != source.dtype() ||
+      target.sizes() != source.sizes() || target.nbytes() > kLongestOnOneThread)
+    return target.copy_(source);
+  std::memmove(target.mutable_data_ptr(), source.const_data_ptr(), target.nbytes());
+  return target;
+}
+
 /// Every host read runs the thread's whole trace, so that no error stays unseen behind it.
 Tensor read_on_host(const Tensor& tensor) {
   if (tensor._is_zerotensor()) return tensor.new_zeros(tensor.sizes(), at::kCPU);
@@ -30,6 +51,8 @@ Tensor read_on_host(const Tensor& tensor) {
   Storage& storage = *core_storage(tensor.storage());
   Recorder::settle(storage, false);
   Recorder::current().flush();
+  // Meanwhile another thread may have begun to read it in the private layout.
+  Recorder::settle(storage, false);
   return alias_of(tensor, storage);
 }
 
@@ -46,27 +69,34 @@ bool try_writing_from_host(const Tensor& target, const Tensor& source) {
     const DeviceLock lock = lock_device();
     core_storage(target.storage())->mark_changed();
   });
-  const PlainKernels plain;
-  const DeviceWork work;
-  alias.copy_(source);
+  copy_on_host(alias, source);
   return true;
+}
+
+/// Not by `to`, whose new tensor may have a fill pending, and so would come back here for ever.
+Tensor on_device(const Tensor& source) {
+  if (!source.is_cpu() || source.layout() != at::kStrided || source.is_quantized() ||
+      source.is_nested())
+    return source.to(the_device());
+  Tensor staged =
+      make_tensor(source.scalar_type(), source.sizes(),
+                  source.is_non_overlapping_and_dense() ? c10::DimVector(source.strides())
+                                                        : c10::contiguous_strides(source.sizes()));
+  try_writing_from_host(staged, source);
+  return staged;
 }
 
 Tensor& copy(Tensor& self, const Tensor& source, bool /*non_blocking*/) {
   TORCH_CHECK(!self._is_zerotensor(), "ZeroTensors are immutable; clone() gives a mutable one");
   if (!is_on_device(self)) {
     if (self.is_meta()) return self;
-    const Tensor alias = read_on_host(source);
-    const PlainKernels plain;
-    const DeviceWork work;
-    return self.copy_(alias);
+    return copy_on_host(self, read_on_host(source));
   }
   if (source._is_zerotensor()) return self.zero_();
   if (self.is_same(source) || (!is_on_device(source) && try_writing_from_host(self, source)))
     return self;
   static const DeviceOperator& op = device_operator("aten::copy_");
-  torch::jit::Stack stack = {self, source.to(the_device()), false};
-  record_or_run(op, stack);
+  record_unboxed(op, self, on_device(source), false);
   return self;
 }
 

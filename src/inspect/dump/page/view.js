@@ -107,7 +107,7 @@ function describeKernel(step) {
     html("a", { href: `kernels/${program.kernels[step.kernel]}.${suffix}` }, title);
   return [
     html("p", {}, `${step.extents.join("×") || "One element"}: ${counted(step.tasks, "task")} on ` +
-      (step.isParallel ? "all threads" : "one thread"),
+      (step.threads > 1 ? `${step.threads} threads` : "one thread"),
       step.operations > 0 ? `, ${inFlops(step.operations)}` : ""),
     html("p", {}, file("txt", "Loops"), " · ", file("ll", "LLVM IR"), " · ", file("s", "Assembly")),
   ];

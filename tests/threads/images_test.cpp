@@ -1,12 +1,11 @@
 // Images that have outlived their compiler, run by several threads at once. ThreadSanitizer sees
 // the runtime, and the results speak for the generated code.
 
-#include "threads.h"
-
 #include <gtest/gtest.h>
 
 #include <latch>
 
+#include "../runtime/threads.h"
 #include "cpu/backend.h"
 #include "cpu/plan/plan.h"
 #include "ir/build.h"
@@ -41,8 +40,10 @@ Image compile(const Target& target, int threads) {
   CpuBackend backend(target);
   // A weight that changes needs no recipe.
   const auto program = backend.compile(run_passes(network(), portable_passes()),
-                                       {.changing = {true, true, true}}, {});
-  return dynamic_cast<const Plan&>(*program->plan({}, team).executable).image;
+                                       {.changing = {true, true, true}}, threads, {});
+  const Backend::Planned planned = program->plan({}, threads);
+  planned.finish(team);
+  return dynamic_cast<const Plan&>(*planned.executable).image;
 }
 
 /// Every third request fails its check.
@@ -86,7 +87,7 @@ TEST(Image, OutlivesItsCompilerAndRunsOnTwoThreadsAtOnce) {
   for (const int threads : {1, 2}) {
     const Image image = compile(host_target(), threads);
     ASSERT_GT(image.arena_bytes, 0);
-    ASSERT_EQ(image.phases.back().is_parallel, threads > 1);
+    ASSERT_EQ(image.phases.back().jobs.empty(), threads == 1);
     serve_side_by_side(image, image, threads);
   }
 }
