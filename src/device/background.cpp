@@ -54,8 +54,7 @@ bool run_in_background(Team& source, const BackgroundTask& task) {
     try {
       // The last seat stays empty.
       crew->start(std::max(source.threads() / 2, 1) + 1, work_through_tasks);
-    } catch (const std::system_error&) {
-      crew.reset();
+    } catch (const std::exception&) {
       return false;
     }
     is_busy = true;

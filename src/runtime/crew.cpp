@@ -24,12 +24,17 @@ void Crew::start(int threads, std::function<void()> task) {
   dismiss();
   threads_ = threads;
   state_ = State::Busy;
-  leader_ = std::thread([this] {
-    source_.run_team(threads_, [this](int thread) {
-      if (thread == 0) return lead();
-      if (thread + 1 < threads_) serve(thread, [this] { return state_ == State::Gone; });
+  try {
+    leader_ = std::thread([this] {
+      source_.run_team(threads_, [this](int thread) {
+        if (thread == 0) return lead();
+        if (thread + 1 < threads_) serve(thread, [this] { return state_ == State::Gone; });
+      });
     });
-  });
+  } catch (...) {
+    state_ = State::Gone;
+    throw;
+  }
 }
 
 void Crew::lead() {

@@ -212,7 +212,7 @@ void Trace::narrow_to_windows() {
     int64_t& length = extents_[slot.length_at];
     if (const int64_t reach = slot.end - slot.lowest_offset;
         slot.start == 0 && slot.lowest_offset > 0 && slot.layout_at < 0 && reach > 0 &&
-        2 * reach <= length) {
+        2 * reach <= length && (!slot.has_pairs || slot.lowest_offset % 2 == 0)) {
       slot.start = slot.lowest_offset;
       length = reach;
     }

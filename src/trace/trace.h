@@ -92,6 +92,8 @@ struct Slot {
   int layout_at = -1;
   /// Whether the program may leave it in the private layout, as nobody is waiting for its bytes.
   bool may_be_private = false;
+  /// Whether complex tensors use it, whose offsets must stay even.
+  bool has_pairs = false;
   /// The lowest offset of its tensors so far.
   int64_t lowest_offset = std::numeric_limits<int64_t>::max();
   /// Its window. Offsets and the length count from the start.
@@ -129,6 +131,7 @@ class Trace {
   void text(std::string_view characters);
 
   void note_gradient(int slot) { slots_[slot].requires_gradient = true; }
+  void note_pairs(int slot) { slots_[slot].has_pairs = true; }
   void note_backward() { has_backward_ = true; }
   bool has_backward() const { return has_backward_; }
   /// These two come after the last instruction. A weight that is differentiated is about to be

@@ -115,6 +115,20 @@ TEST(Jobs, AStepTakesOnlyTheThreadsThatPay) {
   EXPECT_TRUE(threads[0] == 1 && threads[1] > 1 && threads[1] < 64 && threads[2] == 64);
 }
 
+TEST(Jobs, ManyCoresPackAMatrixAlikeForAnyRows) {
+  Target target = target_named("avx512");
+  target.cores = 16;
+  const auto recipe_for = [&](int64_t rows) {
+    Program program;
+    const Value x = program.input({rows, 64});
+    program.output(matmul(x, transpose(program.input({768, 64}))));
+    TestHost host(1);
+    const Schedule schedule = program.schedule(target);
+    return plan_of(schedule, {}, {target, 16}, host).recipes.at(0)->identity;
+  };
+  EXPECT_EQ(recipe_for(1), recipe_for(512));
+}
+
 TEST(Jobs, ManyCoresShareALongSumWithFewResults) {
   Program program;
   const Value a = program.input({2, 3, 4096}, DType::F32, -1, 1);

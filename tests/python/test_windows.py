@@ -70,6 +70,18 @@ def test_a_failure_puts_the_window_back(always):
     assert table.sum().item() == 4
 
 
+@pytest.mark.parametrize("mode", ["always", "auto"])
+def test_a_window_splits_no_complex_number(mode):
+    def step(z):
+        return z[60].imag + 1, z[61:70].mul_(2) * 2
+
+    theirs = torch.randn(100, dtype=torch.cfloat)
+    ours = moved(theirs, "wick")
+    with torch_wick.options(compile=mode):
+        assert_same(step(ours), step(theirs))
+    assert_same(ours, theirs)
+
+
 def test_verify_follows_windows():
     table = torch.randn(100, 16).to("wick")
     with torch_wick.verify() as report:

@@ -14,6 +14,8 @@ constexpr int64_t kColumnsWorthTransposing = 128;
 constexpr int64_t kRowsOfTask = 8;
 constexpr int64_t kColumnsOfTask = 32;
 constexpr int64_t kShortestPartOfSum = 512;
+// A language model's weights meet a prompt and then single tokens, and must be packed only once.
+constexpr int64_t kRowsOfKeptMatrix = 128;
 
 /// Narrow weights and their scales, if `b` is their product and the scales are constant along the
 /// sum. The scales can then wait for the epilogue, and the weights stay narrow.
@@ -81,12 +83,13 @@ Value product(Op op, Value a, Value b, int outer, Extent columns) {
   return a.graph().add({.op = op, .dtype = a.dtype(), .shape = joined(rows, {columns})}, {a, b});
 }
 
-Value Packer::with_packed(Op op, Value a, Value b, int outer) const {
+Value Packer::with_packed(Op op, Value a, Value b, int outer, std::optional<int64_t> rows) const {
   const Extent columns = b.size(-1);
   b = without_repeats(b, outer);
   const int64_t batches = numel(part(b.shape(), 0, outer)).hint();
-  const kernels::SharedProduct shared{batches, numel(part(a.shape(), 0, outer)).hint() / batches,
-                                      columns.hint(), size_of(a.dtype()) / kernels::kBytesPerCycle};
+  const kernels::SharedProduct shared{
+      batches, rows.value_or(numel(part(a.shape(), 0, outer)).hint() / batches), columns.hint(),
+      size_of(a.dtype()) / kernels::kBytesPerCycle};
   const Extent width =
       kernels::panel_width(shared, a.dtype(), target, op == Op::Depthwise ? 1 : target.cores);
   b = stored(cut_into_panels(b, outer, width));
@@ -117,7 +120,7 @@ Value Packer::whole_matmul(Value a, Value b) const {
   b = before_widening(b);
   while (b.rank() <= a.rank()) b = unsqueeze(b, -3);
   const int outer = a.rank() - 1;
-  return reshape(is_invariant ? with_packed(Op::Contract, a, b, outer)
+  return reshape(is_invariant ? with_packed(Op::Contract, a, b, outer, kRowsOfKeptMatrix)
                               : product(Op::Contract, a, b, outer, b.size(-1)),
                  shape);
 }

@@ -15,8 +15,9 @@ struct Packer {
   bool is_invariant;
 
   Value stored(Value packed) const { return is_invariant ? keep(packed) : copy(packed); }
-  /// `b` is [outer..., k..., n]. The kernel reads each of its panels front to back.
-  Value with_packed(Op op, Value a, Value b, int outer) const;
+  /// `b` is [outer..., k..., n]. The kernel reads each of its panels front to back. Their width
+  /// suits that many rows of `a`, or else those that it has.
+  Value with_packed(Op op, Value a, Value b, int outer, std::optional<int64_t> rows = {}) const;
   /// [batch..., m, k] times [batch..., k, n]
   Value matmul(Value a, Value b) const;
   /// The same as one contraction.

@@ -162,6 +162,7 @@ void Encoder::elements(const at::Tensor& tensor, bool is_written) {
   for (int64_t& stride : strides) stride *= 2;
   sizes.push_back(2);
   strides.push_back(1);
+  trace_.note_pairs(*slots_);
   trace_.tensor(*slots_++, sizes, strides, 2 * tensor.storage_offset(), is_written);
 }
 

@@ -1,5 +1,6 @@
 #include "torch/tensor/host.h"
 
+#include <ATen/Context.h>
 #include <ATen/EmptyTensor.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/view_as_real.h>
