@@ -12,6 +12,9 @@ namespace wick {
 
 class Host : public Team {
  public:
+  /// Those that all callers share.
+  virtual int cores() const { return threads(); }
+
   /// The framework's settings that bear on its kernels, as one word.
   virtual int64_t settings() const { return 0; }
   virtual void apply_settings(int64_t /*word*/) {}

@@ -39,6 +39,12 @@ Item take_spare(std::vector<Item>& spares) {
   return item;
 }
 
+class CallerAlone final : public Team {
+ public:
+  int threads() const override { return 1; }
+  void run_team(int, const Work& work) override { work(0); }
+};
+
 struct Installed {
   std::unique_ptr<Backend> backend;
   std::optional<Runner> runner;
@@ -113,8 +119,15 @@ Outcome Run::compute() {
   Context& own = context();
   own.library = &library;
   own.observer = observer()->kernel_observer();
-  const DeviceUnlock computing;
-  return executable_.run(buffers_, own);
+  // Where the callers fill the cores, a team would only wait for members that have none.
+  static CallerAlone alone;
+  if (++runner_.callers_ > 1 && runner_.callers_ >= runner_.host_.cores()) own.team = &alone;
+  const Outcome outcome = [&] {
+    const DeviceUnlock computing;
+    return executable_.run(buffers_, own);
+  }();
+  --runner_.callers_;
+  return outcome;
 }
 
 bool Run::deliver(const Outcome& outcome) {

@@ -33,6 +33,8 @@ class Runner {
   std::vector<std::unique_ptr<Context>> spare_contexts_;
   std::vector<Buffers> spare_buffers_;
   Words versions_;
+  /// The threads that are in a run of their own.
+  int callers_ = 0;
 };
 
 /// A run has three parts. It binds the ports to storages, computes, and delivers the results. Only

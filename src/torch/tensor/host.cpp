@@ -123,6 +123,7 @@ class TorchHost final : public Host {
 
   bool is_deterministic() const override { return at::globalContext().deterministicAlgorithms(); }
 
+  int cores() const override { return usable_cores(); }
   int threads() const override {
     const int asked = at::get_num_threads();
     return asked > 1 ? std::min(asked, usable_cores()) : asked;
