@@ -12,9 +12,10 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from multiprocessing.connection import Connection
 
 import torch
@@ -29,25 +30,31 @@ SECONDS, ROUNDS = 0.6, 5
 
 def serve(name: str, engine: str, pipe: Connection) -> None:
     workload = WORKLOADS[name]
-    model, batch = workload.build()
-    step = (
-        training_step(engine, model) if workload.train else inference_step(engine, model, batch, "")
-    )
     cores = torch.get_num_threads()
+
+    def prepare() -> Callable[[], object]:
+        model, batch = workload.build()
+        if workload.train:
+            return partial(training_step(engine, model), batch)
+        return partial(inference_step(engine, model, batch, ""), batch)
+
+    # OpenMP stops spinning while its teams outnumber the cores, which would slow eager's quiet
+    # turn. So every team belongs to a thread that ends.
+    with ThreadPoolExecutor(1) as pool:
+        step = pool.submit(prepare).result()
 
     def rate(threads: int) -> float:
         torch.set_num_threads(threads)
-        step(batch)
+        step()
         steps, start = 0, time.perf_counter()
         while (elapsed := time.perf_counter() - start) < SECONDS:
-            step(batch)
+            step()
             steps += 1
         return steps / elapsed
 
-    for _ in range(3):
-        rate(cores)
+    with ThreadPoolExecutor(1) as pool:
+        list(pool.map(rate, [cores] * 3))
     while crowd := pipe.recv():
-        # On new threads, so that no team is left over from the last turn.
         callers = 4 if crowd == "four callers" and not workload.train else 1
         threads = 4 * cores if crowd == "four times the threads" else cores
         with ThreadPoolExecutor(callers) as pool:

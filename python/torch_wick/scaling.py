@@ -98,8 +98,14 @@ def rate(step: Step, servers: int, threads: int, seconds: float) -> float:
 
 def race(name: str, way: str, counts: list[int], seconds: float, rounds: int) -> None:
     make, trains = NETWORKS[name]
-    model, batch = make()
-    steps = [step_of(model, batch, trains, device) for device in DEVICES]
+
+    def prepare() -> list[Step]:
+        model, batch = make()
+        return [step_of(model, batch, trains, device) for device in DEVICES]
+
+    # A team left on this thread would keep OpenMP from spinning, and so slow eager.
+    with ThreadPoolExecutor(1) as pool:
+        steps = pool.submit(prepare).result()
 
     def turn(count: int) -> list[float]:
         servers, threads = (count, 1) if way == "across" else (1, count)

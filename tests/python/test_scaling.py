@@ -5,8 +5,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-
 import torch_wick
 from engines import inference_step, training_step
 from torch_wick import scaling
