@@ -49,7 +49,7 @@ if(NOT openmp_runtime)
   set(openmp_runtime ${OpenMP_CXX_LIBRARIES})
 endif()
 target_compile_options(wick PRIVATE ${OpenMP_CXX_FLAGS})
-target_link_libraries(wick PRIVATE wick_core ${openmp_runtime} ${torch_root}/lib/libc10.so
+target_link_libraries(wick PRIVATE wick_xla ${openmp_runtime} ${torch_root}/lib/libc10.so
                                    ${torch_root}/lib/libtorch_cpu.so)
 # A table entry without its lowering must fail the build, not the import.
 target_link_options(wick PRIVATE LINKER:--no-undefined)

@@ -1,5 +1,5 @@
-# Installs the library, its header, its CMake package and wick-opt. In a wheel the prefix is the
-# Python package, so that C++ programs can use that copy too.
+# Installs the library, its header, its CMake package and the commands. In a wheel the prefix is
+# the Python package, so that C++ programs can use that copy too.
 
 include(CMakePackageConfigHelpers)
 
@@ -19,6 +19,9 @@ target_compile_features(wick INTERFACE cxx_std_20)
 install(TARGETS wick EXPORT wick-targets LIBRARY DESTINATION ${library_folder}
         INCLUDES DESTINATION include)
 install(TARGETS wick-opt RUNTIME DESTINATION ${command_folder})
+if(TARGET wick-pjrt)
+  install(TARGETS wick-pjrt RUNTIME DESTINATION ${command_folder})
+endif()
 install(DIRECTORY include/wick DESTINATION include)
 
 # Python reads this before it loads the library, which fails obscurely under another PyTorch.

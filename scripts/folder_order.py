@@ -22,22 +22,33 @@ ORDER = (
     "cpu/kernels",
     "cpu/plan",
     "cpu",
+    "xla/pjrt",
+    "xla/hlo",
+    "xla/passes",
+    "xla",
     "device",
     "inspect",
     "opt",
     "torch",
 )
 # Nor may these include what is behind the back end's interface, though it is above them.
-HIDDEN_FROM = {"device": ("loops", "jit", "cpu")}
+HIDDEN_FROM = {"device": ("loops", "jit", "cpu", "xla"), "xla/pjrt": ("jit", "cpu")}
 # The one folder that may include each library's headers.
 LIBRARIES = {
     "jit": ("llvm", "llvm-c"),
+    "xla/pjrt": ("pjrt_c_api.h",),
     "torch": ("ATen", "c10", "caffe2", "torch"),
 }
 # The build makes these, for the folder that is named.
 GENERATED = {"aten": "lower", "page_template.h": "inspect", "wick": "torch"}
 # The host's target is for entry points to ask for. All else is handed one.
-ASKS_FOR_HOST = ("cpu/model/target.", "opt/", "torch/api/", "torch/inspect/about.cpp")
+ASKS_FOR_HOST = (
+    "cpu/model/target.",
+    "opt/",
+    "torch/api/",
+    "torch/inspect/about.cpp",
+    "torch/tensor/target.cpp",
+)
 
 INCLUDE = re.compile(r'\s*#\s*include\s*([<"])(.+?)[>"]')
 

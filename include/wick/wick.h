@@ -13,6 +13,10 @@ namespace wick {
 /// again does nothing.
 void register_device();
 
+/// Chooses where the device computes: "cpu", "xla-cpu", "cuda", "xpu", "rocm", or the path of a
+/// PJRT plug-in. It throws if that is missing, or if a tensor exists on another target.
+void set_target(const std::string& name);
+
 /// Runs this thread's pending work. Call it after each optimizer step, so that every step is the
 /// same program.
 void end_step();
@@ -31,6 +35,8 @@ struct Counters {
   /// By operator.
   std::map<std::string, int64_t> library_calls;
   std::map<std::string, int64_t> fallbacks;
+  /// Between the host and an accelerator.
+  int64_t transferred_bytes = 0;
 };
 
 /// What the device has done so far.

@@ -7,7 +7,7 @@ from . import _registration
 from ._dispatch_log import trace_dispatch
 from ._explain import explain
 from ._profile import profile
-from ._runtime import metrics, reset_metrics, sync
+from ._runtime import metrics, reset_metrics, set_target, sync
 from ._verify import VerificationError, verify
 
 __all__ = [
@@ -19,6 +19,7 @@ __all__ = [
     "profile",
     "reset_metrics",
     "set_options",
+    "set_target",
     "sync",
     "trace_dispatch",
     "verify",

@@ -49,6 +49,7 @@ def _facts() -> dict[str, str]:
         "instructions": f"{isa}: {registers} registers of {8 * vector_bytes} bits",
         "dot products": ", ".join(dots) or "none",
         **{f"L{level} cache": f"{size >> 10} KiB" for level, size in enumerate(caches, 1)},
+        "target": native.describe_target(),
         "threads": str(torch.get_num_threads()),
         "disk cache": _cache(),
     }
@@ -69,7 +70,8 @@ def _check_training(numerics: str, tolerance: float) -> str:
         got = _gradients(model, images, "wick")
     torch.testing.assert_close(got, _gradients(model, images, "cpu"), rtol=0, atol=tolerance)
     kernels = torch_wick.metrics()["kernel_launches"]
-    if kernels == 0:
+    # An accelerator leaves exact numerics to PyTorch's kernels.
+    if kernels == 0 and (numerics == "fast" or native.describe_target() == "cpu"):
         raise RuntimeError("no generated code ran")
     return f"a small network's gradients match eager's, through {amount(kernels, 'kernel')}"
 

@@ -6,6 +6,7 @@ import torch
 
 from . import _device_module, _distributed, _optimizers, _other_compilers, _torchvision
 from ._library import native
+from ._runtime import look_for_plugins
 from ._wrappers import WRAPPERS
 
 
@@ -27,6 +28,8 @@ def register_device() -> None:
     taken = torch._C._get_privateuse1_backend_name()
     if taken != "privateuseone":
         raise ImportError(f"wick: PyTorch has room for one extra device, and '{taken}' has it")
+    look_for_plugins()
+    native.check_target()
     _warn_of_gpus()
     native.register_device()
     torch.utils.rename_privateuse1_backend("wick")

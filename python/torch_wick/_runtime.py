@@ -1,10 +1,25 @@
-"""Running pending work, and counting what ran."""
+"""Where work runs, running what is pending, and counting what ran."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ._library import native
+
+
+def look_for_plugins() -> None:
+    native.look_for_plugins_in([folder or "." for folder in sys.path if isinstance(folder, str)])
+
+
+def set_target(name: str | os.PathLike[str]) -> None:
+    """Choose where the device computes, before the first tensor is made on it.
+
+    `name` is "cpu", "xla-cpu", "cuda", "xpu", "rocm", or the path of a PJRT plug-in.
+    """
+    look_for_plugins()
+    native.set_target(os.fspath(name))
 
 
 def sync() -> None:

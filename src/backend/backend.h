@@ -69,4 +69,16 @@ class Backend {
   virtual Memory allocate(int64_t bytes) = 0;
 };
 
+/// A back end with memory of its own. The address of a storage's port is that of a `Residence`,
+/// which a run changes to hold what it has written. The results may still be on their way then.
+class RemoteBackend : public Backend {
+ public:
+  /// The device, for people.
+  virtual std::string description() = 0;
+  /// Waits for all that has been run, and throws its first error.
+  virtual void drain() = 0;
+
+  Memory allocate(int64_t bytes) final { return wick::allocate(bytes); }
+};
+
 }  // namespace wick

@@ -76,6 +76,7 @@ class ProgramCache::Miss {
        const Terms& terms, std::shared_ptr<const Executable> outgrown)
       : backend_(cache.backend_),
         host_(cache.host_),
+        fixes_shapes_(cache.fixes_shapes_),
         structure_(std::move(structure)),
         trace_(trace),
         terms_(terms),
@@ -133,10 +134,10 @@ class ProgramCache::Miss {
   }
 
   Found compile() {
-    const auto source = std::make_shared<const Source>(
-        Source{trace_, outputs_, threads(), structure_->first_extents,
-               outgrown_ ? std::vector<Words>() : structure_->witnesses.meet(trace_),
-               observer()->log_for(trace_)});
+    const auto source = std::make_shared<const Source>(Source{
+        trace_, outputs_, threads(), structure_->first_extents,
+        outgrown_ || fixes_shapes_ ? std::vector<Words>() : structure_->witnesses.meet(trace_),
+        observer()->log_for(trace_)});
     auto make = [&backend = backend_, structure = structure_, source,
                  flag = raise(&Structure::is_compiling)]() {
       const ProgramPointer program =
@@ -185,6 +186,7 @@ class ProgramCache::Miss {
 
   Backend& backend_;
   Host& host_;
+  bool fixes_shapes_;
   std::shared_ptr<Structure> structure_;
   const Trace& trace_;
   const Terms& terms_;
@@ -195,7 +197,10 @@ class ProgramCache::Miss {
 };
 
 ProgramCache::ProgramCache(Runner& runner)
-    : backend_(runner.backend()), host_(runner.host()), structures_(kMostStructures) {}
+    : backend_(runner.backend()),
+      host_(runner.host()),
+      fixes_shapes_(runner.accelerator() != nullptr),
+      structures_(kMostStructures) {}
 
 int64_t ProgramCache::requests_for(const Trace& trace) {
   const std::shared_ptr<Structure>* known = structures_.find(trace.structure());

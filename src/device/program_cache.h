@@ -48,6 +48,8 @@ class ProgramCache {
 
   Backend& backend_;
   Host& host_;
+  /// Whether each program serves one shape, and so has no use for witnesses.
+  bool fixes_shapes_;
   Lru<std::shared_ptr<Structure>> structures_;
   // Of the latest request. They keep their capacity, so that a hit allocates nothing.
   std::vector<bool> outputs_;

@@ -182,19 +182,31 @@ void Recorder::check() {
 
 bool Recorder::may_write_at_once(Storage& storage) const {
   // Another thread may have run this one's work, and left its error here.
-  return storage.uses().empty() && !storage.failure() &&
+  return storage.uses().empty() && !storage.failure() && !storage.remote_only() &&
          !(storage.has_memory() && (trace_.may_fail() || error_));
 }
 
 void Recorder::settle(Storage& storage, bool writes) {
   const Operand operand{&storage, DType::U8, writes};
-  if (in_the_way(operand, nullptr) == nullptr) return;
-  clear_the_way({&operand, 1}, nullptr);
-  current().raise_error();
+  while (true) {
+    if (in_the_way(operand, nullptr) != nullptr) {
+      clear_the_way({&operand, 1}, nullptr);
+      current().raise_error();
+    }
+    // Fetching would wait for the accelerator too, but with the lock.
+    const std::shared_ptr<Remote> remote = storage.remote_only();
+    if (!remote || storage.failure() || remote->is_ready()) return;
+    const DeviceUnlock waiting;
+    remote->wait();
+  }
 }
 
 void Recorder::sync() {
   for (Recorder& recorder : *recorders) recorder.run();
+  if (RemoteBackend* accelerator = device_runner().accelerator()) {
+    const DeviceUnlock waiting;
+    accelerator->drain();
+  }
   current().raise_error();
 }
 
@@ -225,7 +237,8 @@ std::exception_ptr Recorder::execute() {
   std::shared_ptr<const Executable> plan;
   std::exception_ptr error;
   try {
-    if (must_compile_) {
+    // The framework's kernels would have to fetch all that an accelerator holds.
+    if (must_compile_ || has_accelerator()) {
       plan = programs.plan_for(trace_, {}).plan;
     } else {
       const auto [compiles, has_come_before] =

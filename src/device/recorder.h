@@ -44,6 +44,7 @@ class Recorder {
   void check();
 
   /// Whether a write can pass the pending work: none uses the storage, or could fail before it.
+  /// Nor must it need the old contents from an accelerator.
   bool may_write_at_once(Storage& storage) const;
 
   /// Runs whichever traces stand in the way of reading, or also writing, the storage's bytes. None

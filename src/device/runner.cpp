@@ -6,6 +6,7 @@
 #include "device/library_calls.h"
 #include "device/metrics.h"
 #include "device/observer.h"
+#include "device/remote_run.h"
 #include "runtime/memory_use.h"
 #include "support/float_mode.h"
 
@@ -50,11 +51,14 @@ struct Installed {
   std::optional<Runner> runner;
 };
 
-constinit UnderDeviceLock<Installed> installed;
+constinit UnderDeviceLock<Installed> installed_cpu;
+constinit UnderDeviceLock<Installed> installed_accelerator;
+constinit std::atomic<bool> is_accelerated = false;
 
 }  // namespace
 
 bool Runner::run(const Executable& executable, const DeviceTrace& trace) {
+  if (accelerator_ != nullptr) return run_remotely(*this, executable, trace);
   Run run(*this, executable, trace);
   try {
     for (const Port& port : executable.interface().ports) run.bind(port);
@@ -210,10 +214,23 @@ Memory Run::kept(const Executable& recipe) {
 
 void install_runner(Host& host, std::unique_ptr<Backend> backend) {
   const DeviceLock lock = lock_device();
-  installed->backend = std::move(backend);
-  installed->runner.emplace(host, *installed->backend);
+  installed_cpu->backend = std::move(backend);
+  installed_cpu->runner.emplace(host, *installed_cpu->backend);
 }
 
-Runner& device_runner() { return installed->runner.value(); }
+void install_accelerator(std::unique_ptr<RemoteBackend> backend) {
+  const DeviceLock lock = lock_device();
+  installed_accelerator->backend = std::move(backend);
+  installed_accelerator->runner.emplace(cpu_runner().host(), *installed_accelerator->backend);
+  is_accelerated = true;
+}
+
+bool has_accelerator() { return is_accelerated.load(std::memory_order_relaxed); }
+
+Runner& device_runner() {
+  return has_accelerator() ? installed_accelerator->runner.value() : cpu_runner();
+}
+
+Runner& cpu_runner() { return installed_cpu->runner.value(); }
 
 }  // namespace wick

@@ -11,10 +11,13 @@ namespace wick {
 /// the other uses.
 class Runner {
  public:
-  Runner(Host& host, Backend& backend) : host_(host), backend_(backend) {}
+  Runner(Host& host, Backend& backend)
+      : host_(host), backend_(backend), accelerator_(dynamic_cast<RemoteBackend*>(&backend)) {}
 
   Host& host() const { return host_; }
   Backend& backend() const { return backend_; }
+  /// The back end, or null if that computes in the host's memory.
+  RemoteBackend* accelerator() const { return accelerator_; }
 
   /// Returns false if it failed. Each storage is then as it was, or else holds the error. If it
   /// throws, any that the trace writes may be half written.
@@ -28,6 +31,7 @@ class Runner {
 
   Host& host_;
   Backend& backend_;
+  RemoteBackend* accelerator_;
   // These keep their capacity, so that a run allocates only its outputs. There are as many
   // contexts, and so arenas, as runs have been under way at once.
   std::vector<std::unique_ptr<Context>> spare_contexts_;
@@ -71,9 +75,17 @@ class Run {
   std::unique_ptr<Context> context_;
 };
 
-/// Names the framework and the back end. Call it once, before anything is recorded.
+/// Names the framework and the CPU's back end. Call it once, before anything is recorded.
 void install_runner(Host& host, std::unique_ptr<Backend> backend);
-/// The one that all threads share. Call it under the device lock.
+/// Moves the device there. Call it at most once, and before there is any storage.
+void install_accelerator(std::unique_ptr<RemoteBackend> backend);
+/// It needs no lock.
+bool has_accelerator();
+
+// All threads share these two, which are one unless there is an accelerator. Call them under the
+// device lock.
 Runner& device_runner();
+/// For work on the framework's own tensors.
+Runner& cpu_runner();
 
 }  // namespace wick

@@ -47,13 +47,16 @@ Storage::~Storage() { all_pinned_bytes -= pinned_bytes_; }
 
 const Memory& Storage::memory() {
   if (failure_) std::rethrow_exception(failure_);
-  if (!memory_) assign(allocate(bytes_));
+  if (!has_memory()) assign(allocate(bytes_));
+  if (!is_on_host()) take_host_copy(Residence{.remote = remote_, .bytes = bytes_}.fetch());
   if (private_layout_) assign(in_eager_layout(memory_.get(), bytes_, *private_layout_));
   return memory_;
 }
 
 void Storage::assign(Memory memory, int64_t bytes) {
   memory_ = std::move(memory);
+  remote_ = nullptr;
+  is_stale_ = false;
   bytes_ = bytes;
   resident_bytes_ = memory_ ? bytes : 0;
   private_layout_.reset();
@@ -61,7 +64,44 @@ void Storage::assign(Memory memory, int64_t bytes) {
   mark_changed();
 }
 
-void Storage::mark_changed() { version_ = ++last_version; }
+Residence Storage::residence() {
+  if (failure_ || !has_memory()) memory();
+  const bool may_donate = remote_.use_count() <= 1;
+  return {is_on_host() ? memory_ : nullptr, remote_, bytes_, 0, may_donate};
+}
+
+void Storage::take_host_copy(Memory memory) {
+  if (may_drop_memory() || !memory_) {
+    memory_ = std::move(memory);
+  } else if (memory != memory_) {
+    std::memcpy(memory_.get(), memory.get(), bytes_);
+  }
+  is_stale_ = false;
+}
+
+/// What has been uploaded is needed on the host no more, as a rule. What has been fetched is.
+void Storage::keep_copies(Residence same) {
+  const bool was_uploaded = same.remote && !remote_;
+  if (same.remote) remote_ = std::move(same.remote);
+  if (same.host && !is_on_host()) take_host_copy(std::move(same.host));
+  same.host = nullptr;
+  if (was_uploaded && may_drop_memory()) memory_ = nullptr;
+}
+
+void Storage::overwrite(Residence changed) {
+  if (may_drop_memory()) memory_ = nullptr;
+  is_stale_ = true;
+  if (changed.host) take_host_copy(std::move(changed.host));
+  remote_ = std::move(changed.remote);
+  resident_bytes_ = bytes_;
+  failure_ = nullptr;
+  version_ = ++last_version;
+}
+
+void Storage::mark_changed() {
+  if (remote_ && is_on_host()) remote_ = nullptr;
+  version_ = ++last_version;
+}
 
 int64_t Storage::latest_version() { return last_version; }
 

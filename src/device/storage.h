@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "runtime/memory.h"
+#include "backend/remote.h"
 #include "support/short_list.h"
 #include "support/words.h"
 
@@ -50,12 +50,22 @@ class Storage {
   Storage& operator=(const Storage&) = delete;
 
   int64_t bytes() const { return bytes_; }
-  bool has_memory() const { return memory_ != nullptr; }
-  /// In eager's layout. Allocates if need be. Throws the error that kept the storage from being
-  /// computed, if any.
+  /// Here, or on the accelerator.
+  bool has_memory() const { return memory_ || remote_; }
+  /// In eager's layout. Allocates or fetches if need be. Throws the error that kept the storage
+  /// from being computed, if any.
   const Memory& memory();
   void assign(Memory memory, int64_t bytes);
   void assign(Memory memory) { assign(std::move(memory), bytes_); }
+
+  /// The accelerator's copy if the host has no current one, and else null.
+  std::shared_ptr<Remote> remote_only() const { return is_on_host() ? nullptr : remote_; }
+  /// For a run on the accelerator, which comes back with one of the next two. Throws as `memory`.
+  Residence residence();
+  void keep_copies(Residence same);
+  void overwrite(Residence changed);
+  /// Someone may hold on to the address of its memory, which must then stay.
+  void note_address_known() { is_address_known_ = true; }
 
   /// Only programs see memory in the private layout. It lasts until someone else asks for it.
   const std::optional<Transposition>& private_layout() const { return private_layout_; }
@@ -64,6 +74,7 @@ class Storage {
 
   /// No two contents of any two storages have the same version.
   int64_t version() const { return version_; }
+  /// If the host has a current copy, that is the one that has changed.
   void mark_changed();
   /// Versions only grow, so these two tell whether a storage was made after some moment.
   int64_t first_version() const { return first_version_; }
@@ -88,8 +99,15 @@ class Storage {
   int& waiting_writers() { return waiting_writers_; }
 
  private:
+  bool is_on_host() const { return memory_ && !is_stale_; }
+  bool may_drop_memory() const { return memory_.use_count() <= 1 && !is_address_known_; }
+  void take_host_copy(Memory memory);
+
   int64_t bytes_;
   Memory memory_;
+  std::shared_ptr<Remote> remote_;
+  bool is_stale_ = false;  // Of `memory_`.
+  bool is_address_known_ = false;
   std::optional<Transposition> private_layout_;
   int64_t version_ = 0;
   int64_t first_version_ = 0;

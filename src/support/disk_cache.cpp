@@ -215,4 +215,9 @@ std::string user_cache_folder() {
   return home.empty() ? "" : home + "/.cache/wick";
 }
 
+std::string executable_cache_folder() {
+  const std::string folder = user_cache_folder();
+  return folder.empty() ? folder : folder + "/xla";
+}
+
 }  // namespace wick

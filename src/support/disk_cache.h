@@ -50,5 +50,7 @@ class DiskCache {
 
 /// WICK_CACHE_DIR, or wick's folder in the user's cache folder. Empty if the user has none.
 std::string user_cache_folder();
+/// The part of it for accelerators, whose executables are far larger than kernels.
+std::string executable_cache_folder();
 
 }  // namespace wick

@@ -8,6 +8,7 @@
 #include "cpu/plan/planner.h"
 #include "device/lock.h"
 #include "support/error.h"
+#include "xla/backend.h"
 
 namespace wick {
 namespace {
@@ -71,6 +72,14 @@ bool agree(Literal actual, Literal expected, double tolerance) {
   const double b = expected.as_real();
   return (std::isnan(a) && std::isnan(b)) ||
          (std::isfinite(b) && std::abs(a - b) <= tolerance * (1 + std::abs(b)));
+}
+
+/// Null unless WICK_TARGET is the path of a plug-in.
+RemoteBackend* test_accelerator() {
+  static const char* const path = std::getenv("WICK_TARGET");
+  static RemoteBackend* const backend =
+      path != nullptr ? xla::start_backend(path, {}, "", "").release() : nullptr;
+  return backend;
 }
 
 }  // namespace
@@ -196,21 +205,24 @@ testing::AssertionResult Program::run_matches(const Plan& plan, const DeviceTrac
   return run_gives(plan, trace, host, evaluate(graph, before, parameters_), tolerance);
 }
 
-testing::AssertionResult Program::run_gives(const Plan& plan, const DeviceTrace& trace, Host& host,
-                                            const std::optional<Contents>& expected,
+testing::AssertionResult Program::run_gives(const Executable& plan, const DeviceTrace& trace,
+                                            Host& host, const std::optional<Contents>& expected,
                                             double tolerance) const {
+  const auto* on_cpu = dynamic_cast<const Plan*>(&plan);
   const auto failure = [&](const auto&... parts) {
     return testing::AssertionFailure()
-           << text("on ", host.threads(), " threads, ", parts..., '\n', graph, *plan.schedule);
+           << text("on ", host.threads(), " threads, ", parts..., '\n', graph,
+                   on_cpu != nullptr ? text(*on_cpu->schedule) : "");
   };
   const Contents before = contents_of(trace);
-  if (Runner(host, test_backend()).run(plan, trace) != expected.has_value())
+  Backend& backend = on_cpu != nullptr ? test_backend() : *test_accelerator();
+  if (Runner(host, backend).run(plan, trace) != expected.has_value())
     return failure("a check is wrong");
   Contents actual = contents_of(trace);
   for (const auto& [storage, elements] : expected ? *expected : before) {
     const Elements& found = actual[storage];
     if (found.size() != elements.size()) return failure("storage ", storage, " has no memory");
-    if (inputs_.contains(storage) && !guards_hold(trace.storage(storage)))
+    if (on_cpu != nullptr && inputs_.contains(storage) && !guards_hold(trace.storage(storage)))
       return failure("a store lands outside storage ", storage);
     for (int i = 0; i < count(elements); ++i) {
       if (!agree(found[i], elements[i], tolerance))
@@ -232,8 +244,19 @@ testing::AssertionResult Program::matches_reference(const Schedule& schedule, co
   return testing::AssertionSuccess();
 }
 
+testing::AssertionResult Program::matches_on_accelerator(double tolerance) const {
+  TestHost host(1);
+  const auto program =
+      test_accelerator()->compile(run_passes(graph, portable_passes()), {}, host.threads(), {});
+  const Backend::Planned planned = program->plan({}, host.threads());
+  planned.finish(host);
+  return run_gives(*planned.executable, make_trace(), host, evaluate(graph, inputs_, parameters_),
+                   tolerance);
+}
+
 testing::AssertionResult Program::matches_reference(double tolerance) const {
   try {
+    if (test_accelerator() != nullptr) return matches_on_accelerator(tolerance);
     return matches_reference(schedule(), {}, tolerance);
   } catch (const std::exception& error) {
     return testing::AssertionFailure() << text(error.what(), '\n', graph);
@@ -241,7 +264,8 @@ testing::AssertionResult Program::matches_reference(double tolerance) const {
 }
 
 testing::AssertionResult Program::matches_on_every_target(double tolerance) const {
-  if (auto result = matches_reference(tolerance); !result) return result;
+  if (auto result = matches_reference(tolerance); !result || test_accelerator() != nullptr)
+    return result;
   const std::optional<Contents> expected = evaluate(graph, inputs_, parameters_);
   TestHost host(3);
   for (const std::string_view isa : {"avx512", "avx2", "neon"}) {

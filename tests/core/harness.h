@@ -52,6 +52,7 @@ class Program {
 
   Schedule schedule(const Target& target = host_target()) const;
   /// Runs on 1, 2 and 5 threads. Floats may differ by `tolerance` * (1 + the expected magnitude).
+  /// If WICK_TARGET is the path of a PJRT plug-in, this and the next run on that instead.
   testing::AssertionResult matches_reference(double tolerance = 0) const;
   /// With the plans of each instruction set, whose vectors LLVM splits or joins for this host, cut
   /// for 64 threads.
@@ -76,7 +77,8 @@ class Program {
   };
 
   int declare(DType dtype, const Shape& shape);
-  testing::AssertionResult run_gives(const Plan& plan, const DeviceTrace& trace, Host& host,
+  testing::AssertionResult matches_on_accelerator(double tolerance) const;
+  testing::AssertionResult run_gives(const Executable& plan, const DeviceTrace& trace, Host& host,
                                      const std::optional<Contents>& expected,
                                      double tolerance) const;
 

@@ -23,6 +23,7 @@
 #include "torch/tensor/fork.h"
 #include "torch/tensor/host.h"
 #include "torch/tensor/storages.h"
+#include "torch/tensor/target.h"
 
 namespace wick::bridge {
 namespace {
@@ -122,13 +123,15 @@ std::tuple<Counts, double, Counts, Counts> read_metrics() {
                      {"kernels_compiled", now.kernels_compiled},
                      {"kernel_launches", now.kernel_launches},
                      {"recipes_run", now.recipes_run},
-                     {"head_starts", now.head_starts}}),
+                     {"head_starts", now.head_starts},
+                     {"transferred_bytes", transferred_bytes}}),
           now.compile_seconds, counts_of(now.library_calls), counts_of(now.fallbacks)};
 }
 
 void reset_metrics() {
   const DeviceLock lock = lock_device();
   metrics() = {};
+  transferred_bytes = 0;
 }
 
 }  // namespace
@@ -150,6 +153,10 @@ TORCH_LIBRARY(wick, api) {
   api.def("change_options", change_options);
   api.def("restore_options", pop_thread_options);
   api.def("is_exact", [] { return current_options().numerics == Numerics::Exact; });
+  api.def("set_target", set_target);
+  api.def("check_target", check_target);
+  api.def("describe_target", describe_target);
+  api.def("look_for_plugins_in", look_for_plugins_in);
   api.def("metrics", read_metrics);
   api.def("reset_metrics", reset_metrics);
 }

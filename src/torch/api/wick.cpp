@@ -2,11 +2,13 @@
 
 #include <c10/core/DeviceType.h>
 
+#include "backend/remote.h"
 #include "device/metrics.h"
 #include "device/options.h"
 #include "device/recorder.h"
 #include "support/error.h"
 #include "torch/api/api.h"
+#include "torch/tensor/target.h"
 
 namespace wick {
 
@@ -21,6 +23,8 @@ void register_device() {
     c10::register_privateuse1_backend("wick");
   });
 }
+
+void set_target(const std::string& name) { bridge::set_target(name); }
 
 void end_step() {
   const DeviceLock lock = lock_device();
@@ -47,7 +51,8 @@ Counters counters() {
           now.compiles,
           now.kernel_launches,
           {now.library_calls.begin(), now.library_calls.end()},
-          {now.fallbacks.begin(), now.fallbacks.end()}};
+          {now.fallbacks.begin(), now.fallbacks.end()},
+          transferred_bytes};
 }
 
 }  // namespace wick

@@ -30,7 +30,7 @@ void draw(const Replay::Draw& draw) {
 
 /// A program that fails has changed nothing, and eager's kernels know the error to raise.
 void execute(const Executable& plan, const DeviceTrace& trace) {
-  Runner& runner = device_runner();
+  Runner& runner = cpu_runner();
   ++metrics().executions;
   const std::exception_ptr error = observed(trace, false, [&] {
     return runner.run(plan, trace) ? nullptr : interpret(trace, runner.host());

@@ -37,7 +37,7 @@ std::shared_ptr<ProgramCache> programs_for(const Trace& first) {
   std::weak_ptr<ProgramCache>& known =
       (*caches)[{WordsHash()(first.structure()), WordsHash()(first.extents())}];
   std::shared_ptr<ProgramCache> programs = known.lock();
-  if (!programs) known = programs = std::make_shared<ProgramCache>(device_runner());
+  if (!programs) known = programs = std::make_shared<ProgramCache>(cpu_runner());
   return programs;
 }
 

@@ -2,6 +2,8 @@
 
 #include <torch/library.h>
 
+#include <filesystem>
+
 #include "cpu/model/target.h"
 #include "jit/about.h"
 #include "support/disk_cache.h"
@@ -30,7 +32,11 @@ std::tuple<std::string, bool, int64_t, int64_t> describe_cache() {
   return {user_cache_folder(), cache.is_open(), usage.entries, usage.bytes};
 }
 
-void clear_cache() { DiskCache(user_cache_folder(), 0).clear(); }
+void clear_cache() {
+  DiskCache(user_cache_folder(), 0).clear();
+  if (std::error_code ignored; std::filesystem::exists(executable_cache_folder(), ignored))
+    DiskCache(executable_cache_folder(), 0).clear();
+}
 
 }  // namespace
 

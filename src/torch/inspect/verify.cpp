@@ -92,7 +92,7 @@ class CpuKernels final : public Oracle {
 
   bool rounds_alike(const Operator& op) const override {
     const TableEntry& entry = owner_of(op).entry;
-    return entry.is_exact && entry.exact_unless < 0;
+    return entry.is_exact && entry.exact_unless < 0 && !has_accelerator();
   }
 };
 
@@ -141,8 +141,10 @@ class Verifier final : public Watcher {
 
   void will_run(const Execution& execution) override {
     pending_.reset();
-    if (!finding)
-      pending_.emplace(execution.trace, device_runner(), oracle_, programs_, tolerance_);
+    if (finding) return;
+    Runner& runner = execution.is_compiled_graph ? cpu_runner() : device_runner();
+    ProgramCache& programs = programs_.try_emplace(&runner, runner).first->second;
+    pending_.emplace(execution.trace, runner, oracle_, programs, tolerance_);
   }
 
   std::exception_ptr has_run(const Execution& execution) override {
@@ -165,14 +167,16 @@ class Verifier final : public Watcher {
     ++executions;
     operators += execution.trace.size();
     const Metrics users = metrics();
+    const int64_t transferred = transferred_bytes;
     std::optional<Fault> fault = pending_->find_fault();
     metrics() = users;
+    transferred_bytes = transferred;
     return fault;
   }
 
   std::optional<double> tolerance_;
   CpuKernels oracle_;
-  ProgramCache programs_{device_runner()};
+  std::map<const Runner*, ProgramCache> programs_;
   std::optional<Verification> pending_;
 };
 

@@ -152,7 +152,8 @@ std::exception_ptr watch_execution(const DeviceTrace& trace, bool is_bound,
                       is_bound           ? "bound"
                       : visit != nullptr ? cause_of(*visit)
                                          : "other",
-                      visit != nullptr ? visit->site : nullptr};
+                      visit != nullptr ? visit->site : nullptr,
+                      visit != nullptr && visit->purpose == Purpose::CompiledGraph};
   const Clock::time_point arrival = Clock::now();
   tell_watchers([&](Watcher& watcher) { watcher.will_run(execution); });
 

@@ -49,6 +49,7 @@ struct Execution {
   /// Such as "host read" or "fallback of aten::nonzero".
   std::string cause;
   Site site;
+  bool is_compiled_graph = false;
   // These are known once it has run.
   int64_t kernels = 0;
   double seconds = 0;

@@ -7,6 +7,7 @@
 
 #include "device/options.h"
 #include "device/recorder.h"
+#include "device/runner.h"
 #include "torch/inspect/request.h"
 #include "torch/record/encode.h"
 #include "torch/record/fallback.h"
@@ -61,9 +62,11 @@ class Recording {
         set_geometry(target(i), result->sizes, result->strides);
       }
     }
-    const bool may_lower = prediction_.is_lowered && !writes_besides_out() &&
-                           (options.numerics == Numerics::Fast || prediction_.is_exact ||
-                            options.decomposes(op_.entry.name));
+    // An accelerator flushes denormals and fuses multiplications, so nothing is exact there.
+    const bool is_exact = prediction_.is_exact && !has_accelerator();
+    const bool may_lower =
+        prediction_.is_lowered && !writes_besides_out() &&
+        (options.numerics == Numerics::Fast || is_exact || options.decomposes(op_.entry.name));
 
     const DeviceLock lock = lock_device();
     Recorder& recorder = Recorder::current();

@@ -41,7 +41,7 @@ class DeviceAllocator final : public c10::DeviceAllocator {
 
   void emptyCache(c10::MempoolId_t) override {
     const DeviceLock lock = lock_device();
-    device_runner().release_spare_memory();
+    cpu_runner().release_spare_memory();
   }
 
   c10::CachingDeviceAllocator::DeviceStats getDeviceStats(c10::DeviceIndex) override {

@@ -9,6 +9,7 @@
 #include "torch/inspect/request.h"
 #include "torch/tensor/aliases.h"
 #include "torch/tensor/allocators.h"
+#include "torch/tensor/target.h"
 
 namespace wick::bridge {
 namespace {
@@ -36,9 +37,11 @@ void unlink(void* context) {
 }
 
 c10::DataPtr make_pointer(void* address, int64_t bytes, Memory memory) {
+  fix_target();
   auto owner = std::allocate_shared<Link>(RecyclingAllocator<Link>(), bytes, std::move(memory));
   Link* link = owner.get();
   link->core = {std::move(owner), &link->storage};
+  if (address != sentinel()) link->storage.note_address_known();
   return {address, link, unlink, the_device()};
 }
 
@@ -56,8 +59,10 @@ const Memory& surrender(Storage& core) {
   Recorder::current().check();
   Recorder::settle(core, true);
   core.drop_derived();
+  core.note_address_known();
+  const Memory& memory = core.memory();
   core.mark_changed();
-  return core.memory();
+  return memory;
 }
 
 void expose(c10::StorageImpl* storage) {

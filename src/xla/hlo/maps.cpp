@@ -1,0 +1,49 @@
+// Primitives whose elements each come from one place in each operand.
+
+#include <algorithm>
+
+#include "xla/hlo/arithmetic.h"
+#include "xla/hlo/operations.h"
+#include "xla/hlo/primitives.h"
+
+namespace wick::xla {
+
+Strided print_arith(const Node& node, const Strideds& operands) {
+  // Along an axis on which every operand repeats, so does the result.
+  Shape distinct = node.shape;
+  for (int axis = 0; axis < count(distinct); ++axis) {
+    const auto moves = [&](const Strided& x) { return x.map.rank() > 0 && x.moves_along(axis); };
+    if (std::ranges::none_of(operands, moves)) distinct[axis] = smaller(distinct[axis], 1);
+  }
+  Axes order = common_order(operands);
+  if (order.empty()) order = all_axes(count(distinct));
+  Tensors tensors;
+  for (Strided x : operands) {
+    if (x.map.rank() == 0) x.map.strides.resize(distinct.size());
+    x.map.shape = distinct;
+    tensors.push_back(x.tensor(order));
+  }
+  Strided result = Strided::of(node.arith == Arith::Cast      ? convert(tensors[0], node.dtype)
+                               : node.arith == Arith::Bitcast ? bitcast(tensors[0], node.dtype)
+                                                              : elementwise(node.arith, tensors),
+                               distinct, order);
+  result.map.shape = node.shape;
+  return result;
+}
+
+Strided print_pad(const Node& node, const Strideds& operands) {
+  const Axes order = operands[0].map.memory_order();
+  return Strided::of(
+      pad(operands[0].tensor(order), operands[1].tensor(), permuted(node.axes("before"), order),
+          permuted(hints_of(node.shape), order)),
+      node.shape, order);
+}
+
+Strided print_concat(const Node& node, const Strideds& operands) {
+  const Axes order = common_order(operands);
+  Tensors pieces;
+  for (const Strided& piece : operands) pieces.push_back(piece.tensor(order));
+  return Strided::of(concat(pieces, inverse(order)[node.axes("axis")[0]]), node.shape, order);
+}
+
+}  // namespace wick::xla
