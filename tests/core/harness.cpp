@@ -246,8 +246,10 @@ testing::AssertionResult Program::matches_reference(const Schedule& schedule, co
 
 testing::AssertionResult Program::matches_on_accelerator(double tolerance) const {
   TestHost host(1);
+  Graph portable = graph;
+  for (Node& node : portable.nodes) node.op = node.op == Op::Keep ? Op::Copy : node.op;
   const auto program =
-      test_accelerator()->compile(run_passes(graph, portable_passes()), {}, host.threads(), {});
+      test_accelerator()->compile(run_passes(portable, portable_passes()), {}, host.threads(), {});
   const Backend::Planned planned = program->plan({}, host.threads());
   planned.finish(host);
   return run_gives(*planned.executable, make_trace(), host, evaluate(graph, inputs_, parameters_),

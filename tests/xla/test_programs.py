@@ -146,7 +146,7 @@ def test_explain_names_the_extent_that_changed():
         for length in (11, 13):
             torch.ones(length, 3).to("wick").cosh().cpu()
     assert torch_wick.metrics()["compiles"] == 2
-    assert "went from f32[11, 3] to f32[13, 3]" in str(report)
+    assert "went from f32[11, 3] to f32[13, 3]" in " ".join(str(report).split())
 
 
 def test_torch_compile_stays_on_the_cpu():

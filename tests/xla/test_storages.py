@@ -125,7 +125,7 @@ def test_a_library_call_goes_through_the_host_and_is_counted():
     data = torch.randn(50)
     x = resident(data)
     assert_same((x * 2).sort().values.sum(), (data * 2).sum())
-    assert list(torch_wick.metrics()["library_calls"]) == ["aten::sort"]
+    assert list(torch_wick.metrics()["library_calls"]) == ["aten::sort.stable"]
     assert moved() == 2 * data.nbytes + 4
 
 

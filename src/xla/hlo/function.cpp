@@ -1,5 +1,6 @@
 #include "xla/hlo/function.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "support/error.h"
@@ -48,7 +49,7 @@ Tensor Function::add(std::string_view op, const Tensors& operands, DType dtype, 
     if (!origin.empty()) body_.append("  // ").append(origin);
     body_ += '\n';
   }
-  return {this, entry->second, dtype, shape};
+  return {this, entry->second, dtype, shape, std::ranges::all_of(operands, &Tensor::is_constant)};
 }
 
 Module Function::finish(const Tensors& results) && {

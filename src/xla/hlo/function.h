@@ -16,6 +16,8 @@ struct Tensor {
   std::string name;
   DType dtype = DType::F32;
   Words shape;
+  /// Whether it comes from constants alone.
+  bool is_constant = false;
 
   int rank() const { return count(shape); }
   int64_t numel() const;

@@ -7,6 +7,19 @@
 #include "xla/hlo/primitives.h"
 
 namespace wick::xla {
+namespace {
+
+/// XLA drops the addition of a zero, which clears a negative one, merges added constants, and
+/// multiplies by the reciprocal of a constant divisor. So it must not know those numbers.
+Tensor hidden_if_constant(const Tensor& x, Arith user, int position) {
+  const bool is_misused = user == Arith::Add || user == Arith::Sub ||
+                          (user == Arith::Div && position == 1) ||
+                          (user == Arith::MulAdd && position == 2);
+  if (!is_misused || !x.is_constant || !is_float(x.dtype) || x.numel() != 1) return x;
+  return x.function->add("stablehlo.optimization_barrier", {x}, x.dtype, x.shape);
+}
+
+}  // namespace
 
 Strided print_arith(const Node& node, const Strideds& operands) {
   // Along an axis on which every operand repeats, so does the result.
@@ -21,6 +34,7 @@ Strided print_arith(const Node& node, const Strideds& operands) {
   for (Strided x : operands) {
     if (x.map.rank() == 0) x.map.strides.resize(distinct.size());
     x.map.shape = distinct;
+    x.source = hidden_if_constant(x.source, node.arith, count(tensors));
     tensors.push_back(x.tensor(order));
   }
   Strided result = Strided::of(node.arith == Arith::Cast      ? convert(tensors[0], node.dtype)

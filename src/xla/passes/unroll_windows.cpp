@@ -11,24 +11,25 @@ namespace {
 constexpr int64_t kMostTaps = 64;
 constexpr int kDeepestFormula = 4;
 
-bool is_formula(Value x, int depth) {
-  return x.node().op == Op::Arith && x.rank() > 0 && depth > 0;
+bool is_formula_of_windows(Value x, int depth) {
+  return x.node().op == Op::Arith && depth > 0 &&
+         std::ranges::any_of(x.node().operands, [&](int id) {
+           const Value operand(&x.graph(), id);
+           return !Walk(view_of(operand)).is_nested() ||
+                  is_formula_of_windows(source_of(operand), depth - 1);
+         });
 }
 
-bool reads_windows(Value x, int depth) {
-  if (!is_formula(x, depth)) return !Walk(view_of(x)).is_nested();
-  return std::ranges::any_of(x.node().operands, [&](int operand) {
-    return reads_windows({&x.graph(), operand}, depth - 1);
-  });
-}
-
+/// A view of a formula is the formula of the views.
 Value at_tap(Value x, const View& tap, int depth) {
   if (x.rank() == 0) return x;
-  if (!is_formula(x, depth)) return view(x, tap);
+  const Value slice = view(x, tap);
+  const Value source = source_of(slice);
+  if (!is_formula_of_windows(source, depth)) return slice;
   Values operands;
-  for (int i = 0; i < count(x.node().operands); ++i)
-    operands.push_back(at_tap(x.operand(i), tap, depth - 1));
-  Node node = x.node();
+  for (int i = 0; i < count(source.node().operands); ++i)
+    operands.push_back(at_tap(source.operand(i), view_of(slice), depth - 1));
+  Node node = source.node();
   node.shape = tap.shape;
   return x.graph().add(std::move(node), operands);
 }
@@ -55,10 +56,9 @@ Value unrolled(const Node& reduction, Value terms) {
 Graph unroll_windows(const Graph& graph) {
   return rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
-    const bool unrolls = node.op == Op::Reduce && is_formula(operands[0], kDeepestFormula) &&
-                         operands[0].numel() > 0 &&
+    const bool unrolls = node.op == Op::Reduce && operands[0].numel() > 0 &&
                          operands[0].numel() <= kMostTaps * numel(node.shape) &&
-                         reads_windows(operands[0], kDeepestFormula);
+                         is_formula_of_windows(operands[0], kDeepestFormula);
     return unrolls ? unrolled(node, operands[0]) : into.add(node, operands);
   });
 }
