@@ -15,8 +15,7 @@ Tensor hidden_if_constant(const Tensor& x, Arith user, int position) {
   const bool is_misused = user == Arith::Add || user == Arith::Sub ||
                           (user == Arith::Div && position == 1) ||
                           (user == Arith::MulAdd && position == 2);
-  if (!is_misused || !x.is_constant || !is_float(x.dtype) || x.numel() != 1) return x;
-  return x.function->add("stablehlo.optimization_barrier", {x}, x.dtype, x.shape);
+  return is_misused && x.is_constant && is_float(x.dtype) && x.numel() == 1 ? barrier(x) : x;
 }
 
 }  // namespace
@@ -43,6 +42,12 @@ Strided print_arith(const Node& node, const Strideds& operands) {
                                distinct, order);
   result.map.shape = node.shape;
   return result;
+}
+
+Strided print_copy(const Node& node, const Strided& x) {
+  if (node.immediate != kStored) return x;
+  const Axes order = x.map.memory_order();
+  return Strided::of(barrier(x.tensor(order)), node.shape, order);
 }
 
 Strided print_pad(const Node& node, const Strideds& operands) {

@@ -83,6 +83,10 @@ Tensor concat(const Tensors& pieces, int64_t axis) {
                              text("dimension = ", axis, " : i64"));
 }
 
+Tensor barrier(const Tensor& x) {
+  return x.function->add("stablehlo.optimization_barrier", {x}, x.dtype, x.shape);
+}
+
 Tensor dynamic_slice(const Tensor& x, const Tensors& start, const Words& length) {
   return x.function->add("stablehlo.dynamic_slice", joined({x}, start), x.dtype, length,
                          "slice_sizes = " + array_text(length));

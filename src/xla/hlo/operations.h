@@ -21,6 +21,9 @@ Tensor slice(const Tensor& x, const Words& start, const Words& length, const Wor
 Tensor pad(const Tensor& x, const Tensor& fill, const Words& before, const Words& shape);
 Tensor concat(const Tensors& pieces, int64_t axis);
 
+/// XLA computes it where it stands, and knows nothing of its values afterwards.
+Tensor barrier(const Tensor& x);
+
 /// These two take a scalar for each axis as the start.
 Tensor dynamic_slice(const Tensor& x, const Tensors& start, const Words& length);
 Tensor dynamic_update(const Tensor& base, const Tensor& piece, const Tensors& start);

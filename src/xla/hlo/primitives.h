@@ -9,6 +9,7 @@ namespace wick::xla {
 
 // In maps.cpp.
 Strided print_arith(const Node& node, const Strideds& operands);
+Strided print_copy(const Node& node, const Strided& x);
 Strided print_pad(const Node& node, const Strideds& operands);
 Strided print_concat(const Node& node, const Strideds& operands);
 

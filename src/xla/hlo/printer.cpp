@@ -136,7 +136,7 @@ class Printer {
         return print_convolution(node, input, value(node.operands[1]), precision_);
       }
       case Op::Copy:
-        return value(node.operands[0]);
+        return print_copy(node, value(node.operands[0]));
       case Op::Check:
         return check(value(node.operands[0]));
       default:

@@ -15,11 +15,17 @@ Graph expand_attention(const Graph& graph);
 /// formula over one slice for each tap. The windows would otherwise be gathered.
 Graph unroll_windows(const Graph& graph);
 
+/// XLA copies a donated buffer unless its new contents are a formula in the buffer's own shape, and
+/// nothing later reads the old ones. So an optimizer's formulas are made flat, and new moments are
+/// stored before the weights use them.
+Graph overwrite_in_place(const Graph& graph);
+
 inline std::vector<Pass> xla_passes() {
   return {
       {"fix_extents", fix_extents},
       {"expand_attention", expand_attention},
       {"unroll_windows", unroll_windows},
+      {"overwrite_in_place", overwrite_in_place},
       // With constants for extents, more views fold.
       {"simplify", simplify},
   };
