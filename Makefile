@@ -46,12 +46,20 @@ ASAN_TESTS ?= tests/python
 # Its allocator keeps freed pages, and its `new` ends the process where memory runs out.
 ASAN_LEAVES_OUT := -k 'not shrinks_the_process and not a_librarys_scratch_memory'
 
+XLA_CPU_PLUGIN = $(wildcard $(VENV)/lib/*/site-packages/xla_plugins/*/xla_cpu_pjrt.so)
+# XLA takes 50 ms or more for each program, so only one size of each primitive, and thin shares.
+XLA_CORE_TESTS := *Primitives.*/2:Arithmetic.*:Reduce.*:Matmul.*:RandomGraphs.MatchTheReference
+XLA_TESTS := tests/xla tests/python/test_cases.py tests/fuzz/test_fuzz.py \
+	tests/conformance/test_opinfo.py::test_samples --thin 8 --samples 2 \
+	-k 'not test_samples or float32'
+WORKLOADS ?= $$(cd bench && ../$(BIN)/python -c 'import workloads; print(*workloads.WORKLOADS)')
+
 OLDEST_TORCH ?= 2.13
 OLDEST := build-torch-$(OLDEST_TORCH)
 
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
 .PHONY: soak wheel test-install test-bare test-cpp test-oldest sanitize-device sweep-operators
-.PHONY: sanitize-threads forecasts
+.PHONY: sanitize-threads forecasts test-xla specimens compile-h100
 .PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
@@ -59,6 +67,9 @@ OLDEST := build-torch-$(OLDEST_TORCH)
 help:
 	@echo 'make setup    install what is missing, create $(VENV) and build'
 	@echo 'make test     run the tests, and those of kernels at each instruction set; ARGS go to pytest'
+	@echo 'make test-xla run the tests of the accelerator back end, on the target xla-cpu'
+	@echo 'make specimens  compare the suite, or WORKLOADS, with eager on xla-cpu, and keep its programs'
+	@echo 'make compile-h100  compile those programs with the CUDA plug-in, which needs no GPU'
 	@echo 'make conformance  run all of PyTorch’s operator, module and optimizer samples'
 	@echo 'make fuzz     compare random programs with eager, e.g. ARGS="--programs 1000"'
 	@echo 'make fuzz-ir  run libFuzzer on the parser and passes of wick-opt for FUZZ_SECONDS'
@@ -93,12 +104,33 @@ test: setup
 		$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(KERNEL_TESTS); \
 	done
 
+test-xla: setup
+	$(IN_SHARDS) WICK_TARGET=$(XLA_CPU_PLUGIN) build/wick_core_tests --gtest_brief=1 \
+		--gtest_filter='$(XLA_CORE_TESTS)'
+	WICK_TARGET=xla-cpu $(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(XLA_TESTS) $(ARGS)
+
+specimens: build/specimens.stamp
+
+build/specimens.stamp: build/installed.stamp $(VENV)/bench.stamp
+	rm -rf build/specimens
+	@set -e; for name in $(WORKLOADS); do \
+		WICK_TARGET=xla-cpu WICK_SPECIMENS=build/specimens/$$name \
+			$(BIN)/python bench/compare.py --engines wick --rounds 1 $$name; \
+	done
+	@touch $@
+
+compile-h100: build/specimens.stamp
+	$(INSTALL) --quiet --target build-h100 --group h100
+	$(BIN)/wick-pjrt --for-h100 build-h100/jax_plugins/xla_cuda13/xla_cuda_plugin.so \
+		build/specimens/*/*.mlir
+
 sanitize-threads: setup
 	cmake --build build --target wick_thread_tests
 	build/wick_thread_tests --gtest_brief=1 $(ARGS)
 
 sanitize: setup
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \
+		-DWICK_BUILD_XLA=OFF \
 		-DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build build-sanitize -j $(JOBS)
 	build-sanitize/wick_runtime_tests --gtest_brief=1

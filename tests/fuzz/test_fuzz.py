@@ -9,8 +9,9 @@ PROGRAMS_PER_TEST = 50
 
 
 @pytest.mark.parametrize("first", range(0, 400, PROGRAMS_PER_TEST))
-def test_random_programs_agree_with_eager(first):
-    reports = filter(None, map(report, range(first, first + PROGRAMS_PER_TEST)))
+def test_random_programs_agree_with_eager(first, pytestconfig):
+    seeds = range(first, first + PROGRAMS_PER_TEST, pytestconfig.getoption("thin"))
+    reports = filter(None, map(report, seeds))
     assert not (text := "\n".join(reports)), text
 
 

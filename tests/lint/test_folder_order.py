@@ -27,6 +27,8 @@ def objection(root, path, line):
         ("ir/a.cpp", '#include "ir/../jit/jit.h"', "must start with a folder"),
         ("ir/a.cpp", '#include "graph.h"', "must start with a folder"),
         ("cpu/plan/a.cpp", "#include <llvm-c/Core.h>", "only jit/ may include"),
+        ("xla/hlo/a.cpp", "#include <pjrt_c_api.h>", "only xla/pjrt/ may include"),
+        ("device/a.cpp", '#include "xla/backend.h"', "device/ must not include"),
         ("lower/aten/a.cpp", " #  include <c10/util/Half.h>", "only torch/ may include"),
         ("device/a.cpp", "const Target target = host_target();", "only an entry point"),
         ("misc/a.cpp", "", "has no place in the order"),
