@@ -18,6 +18,7 @@ class Remote {
   /// A failure to compute it is left for `copy_to` to throw.
   virtual void wait() const = 0;
   virtual void copy_to(void* host) const = 0;
+  virtual void copy_part_to(void* host, int64_t start, int64_t bytes) const = 0;
 };
 
 /// Of storages, in either direction. A program's scalars and its verdict on checks do not count.
@@ -32,6 +33,14 @@ struct Residence {
   int64_t start = 0;
   /// Whether nothing else needs the remote copy, so that a write may consume it.
   bool may_donate = true;
+
+  /// So many bytes from `start` on. It keeps nothing.
+  Memory fetch_window(int64_t length) const {
+    Memory memory = allocate(length);
+    remote->copy_part_to(memory.get(), start, length);
+    transferred_bytes += length;
+    return memory;
+  }
 
   const Memory& fetch() {
     if (host) return host;

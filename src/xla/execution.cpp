@@ -86,11 +86,12 @@ class Execution {
     return accelerator_.read_window(whole, first_element(cell), plan_.cells[cell].length);
   }
 
-  /// A small window of a large buffer is cut out first.
+  /// A small window of a large buffer is fetched alone.
   Memory on_host(int cell) {
     Residence& place = residence(cell);
-    if (place.host || !is_window(cell)) return advanced(place.fetch(), place.start);
-    return Residence{.remote = on_device(cell)}.fetch();
+    if (place.host || !is_window(cell) || place.remote->bytes() < place.bytes)
+      return advanced(place.fetch(), place.start);
+    return place.fetch_window(plan_.cells[cell].bytes());
   }
 
   void store(int cell, BufferPointer value) {

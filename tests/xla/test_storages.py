@@ -182,3 +182,34 @@ def test_dropped_tensors_free_their_buffers():
     assert torch.wick.memory_allocated() - before == x.nbytes
     del x
     assert torch.wick.memory_allocated() == before
+
+
+def test_reading_a_row_fetches_only_the_row():
+    data = torch.randn(50, 8, dtype=torch.complex64)
+    x = resident(torch.view_as_real(data))
+    assert torch.equal(torch.view_as_complex(x)[7, 1::2].conj().cpu(), data[7, 1::2].conj())
+    assert x[49, 3, 1].item() == data[49, 3].imag.item()
+    assert moved() == 7 * 8 + 4
+
+
+@pytest.mark.parametrize("place", [slice(0, 3), slice(5, 7), slice(0, 8, 3)])
+def test_a_write_in_bfloat16_leaves_other_bytes_alone(place):
+    def program(words):
+        words.view(torch.bfloat16)[place].fill_(1)
+        return words
+
+    data = torch.tensor([-1] * 4 + [1, -3, -(1 << 23) + 1, 100], dtype=torch.int32)
+    assert_same(program(resident(data)), program(data.clone()))
+
+
+@pytest.mark.parametrize(
+    "write", [lambda row: row.copy_(torch.ones(len(row))), torch.Tensor.exponential_]
+)
+def test_threads_use_the_halves_of_one_storage(write):
+    with ThreadPoolExecutor(2) as pool:
+        for _ in range(10):
+            halves = torch.zeros(2, 1 << 20).to("wick")
+            other = pool.submit(lambda part: part.add_(1).sum().item(), halves[1, :8])
+            pool.submit(write, halves[0]).result()
+            assert other.result() == 8
+            assert halves[0].cpu().count_nonzero() > len(halves[0]) - 10

@@ -2,11 +2,13 @@
 
 #include <ATen/NestedTensorImpl.h>
 
+#include <algorithm>
 #include <deque>
 
 #include "device/metrics.h"
 #include "device/options.h"
 #include "device/recorder.h"
+#include "device/runner.h"
 #include "torch/compile/capture.h"
 #include "torch/inspect/request.h"
 #include "torch/record/encode.h"
@@ -58,6 +60,8 @@ class Aliases {
     }
     return operands_.emplace_back(Operand{tensor, over_storage(storage, tensor), is_written}).host;
   }
+
+  bool has_written_operand() const { return std::ranges::any_of(storages_, &Shared::is_written); }
 
   /// Passes on what the kernel did to its operands, even if it then threw.
   void write_back() {
@@ -207,8 +211,8 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const std::string name = c10::toString(op.operator_name());
   const Request request(is_random ? Purpose::Draw : Purpose::Fallback, name);
   Aliases aliases;
+  DeviceLock lock = lock_device();
   {
-    const DeviceLock lock = lock_device();
     const int64_t executions = Recorder::own_executions();
     // Such a result tells the host about values, as a read does.
     if (op.hasTag(at::Tag::data_dependent_output)) Recorder::current().check();
@@ -224,6 +228,8 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
                             current_options().compile == CompileMode::Never;
     count_call(is_planned ? metrics().library_calls : metrics().fallbacks, name);
   }
+  // Another thread's run would take a copy to the accelerator that is half written.
+  if (!has_accelerator() || !aliases.has_written_operand()) lock.unlock();
 
   try {
     const PlainKernels plain;

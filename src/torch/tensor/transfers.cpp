@@ -1,5 +1,6 @@
 // Copies between the host and the device, and host reads.
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/_local_scalar_dense.h>
 #include <c10/util/ScopeExit.h>
 #include <c10/util/strides.h>
@@ -8,6 +9,7 @@
 #include <cstring>
 
 #include "device/recorder.h"
+#include "device/runner.h"
 #include "torch/api/registration.h"
 #include "torch/inspect/request.h"
 #include "torch/record/unboxed.h"
@@ -23,6 +25,22 @@ using at::Tensor;
 Tensor alias_of(const Tensor& tensor, Storage& storage) {
   check_within_storage(tensor);
   return alias_tensor(alias_storage(storage.memory(), storage.bytes()), tensor);
+}
+
+/// Of a large storage on an accelerator, only the part that the tensor reaches is fetched.
+Tensor readable_alias_of(const Tensor& tensor, Storage& storage) {
+  const std::shared_ptr<Remote> remote = storage.failure() ? nullptr : storage.remote_only();
+  if (!remote || tensor.numel() == 0) return alias_of(tensor, storage);
+  check_within_storage(tensor);
+  const int64_t start = tensor.storage_offset() * tensor.element_size();
+  const auto reach = static_cast<int64_t>(
+      at::detail::computeStorageNbytes(tensor.sizes(), tensor.strides(), tensor.itemsize()));
+  if (2 * reach > storage.bytes() || start + reach > remote->bytes())
+    return alias_of(tensor, storage);
+  const Memory part = Residence{.remote = remote, .start = start}.fetch_window(reach);
+  Tensor alias = alias_tensor(alias_storage(part, reach), tensor);
+  alias.unsafeGetTensorImpl()->set_storage_offset(0);
+  return alias;
 }
 
 /// Waking PyTorch's threads for a short copy would cost about what it saves, and leave them
@@ -53,20 +71,19 @@ Tensor read_on_host(const Tensor& tensor) {
   Recorder::current().flush();
   // Meanwhile another thread may have begun to read it in the private layout.
   Recorder::settle(storage, false);
-  return alias_of(tensor, storage);
+  return readable_alias_of(tensor, storage);
 }
 
 bool try_writing_from_host(const Tensor& target, const Tensor& source) {
-  Tensor alias;
-  {
-    const DeviceLock lock = lock_device();
-    Storage& storage = *core_storage(target.storage());
-    if (!Recorder::current().may_write_at_once(storage)) return false;
-    alias = alias_of(target, storage);
-  }
+  DeviceLock lock = lock_device();
+  Storage& storage = *core_storage(target.storage());
+  if (!Recorder::current().may_write_at_once(storage)) return false;
+  Tensor alias = alias_of(target, storage);
+  // Another thread's run would take a copy to the accelerator that is half written.
+  if (!has_accelerator()) lock.unlock();
   // Another thread may pack the weights while they are half written, so they change at the end.
   const auto note_change = c10::make_scope_exit([&] {
-    const DeviceLock lock = lock_device();
+    const DeviceLock again = lock_device();
     core_storage(target.storage())->mark_changed();
   });
   copy_on_host(alias, source);

@@ -159,7 +159,7 @@ Tensor convert(const Tensor& x, DType dtype) {
 
 /// To StableHLO a bool has one bit.
 Tensor bitcast(const Tensor& x, DType dtype) {
-  if (x.dtype == DType::Bool || dtype == DType::Bool) return convert(x, dtype);
+  if (x.dtype == dtype || x.dtype == DType::Bool || dtype == DType::Bool) return convert(x, dtype);
   return x.function->add("stablehlo.bitcast_convert", {x}, dtype, x.shape);
 }
 

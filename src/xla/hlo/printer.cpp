@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "support/error.h"
 #include "xla/hlo/arithmetic.h"
@@ -9,6 +10,10 @@
 
 namespace wick::xla {
 namespace {
+
+/// XLA would move bfloat16 by way of float32, which changes whatever looks like a NaN. The rest of
+/// a storage may hold other types.
+Tensor as_bits(const Tensor& x) { return x.dtype == DType::BF16 ? bitcast(x, DType::I16) : x; }
 
 class Printer {
  public:
@@ -71,6 +76,15 @@ class Printer {
     return operands;
   }
 
+  Strided moved(Strided (*print)(const Node&, const Strideds&), Node node) {
+    Strideds operands = operands_of(node);
+    for (Strided& operand : operands) operand.source = as_bits(operand.source);
+    const DType dtype = std::exchange(node.dtype, operands[0].source.dtype);
+    Strided result = print(node, operands);
+    result.source = bitcast(result.source, dtype);
+    return result;
+  }
+
   Padded padded_input(const Node& convolution) {
     const int id = convolution.operands[0];
     const Node& pad = graph_.nodes[id];
@@ -119,11 +133,11 @@ class Printer {
       case Op::Gather:
         return print_gather(node, operands_of(node));
       case Op::Pad:
-        return print_pad(node, operands_of(node));
+        return moved(print_pad, node);
       case Op::Concat:
-        return print_concat(node, operands_of(node));
+        return moved(print_concat, node);
       case Op::Update:
-        return print_update(node, operands_of(node));
+        return moved(print_update, node);
       case Op::Reduce:
         return print_reduce(node, value(node.operands[0]));
       case Op::Scan:
@@ -172,7 +186,8 @@ Module print_window_write(Array whole, int64_t length) {
   Function function;
   const Tensor all = function.argument(whole);
   const Tensor start = reshape(function.argument({DType::I64, 1}), {});
-  const Tensor changed = dynamic_update(all, function.argument({whole.dtype, length}), {start});
+  const Tensor part = function.argument({whole.dtype, length});
+  const Tensor changed = bitcast(dynamic_update(as_bits(all), as_bits(part), {start}), whole.dtype);
   function.donate(0, 0);
   return std::move(function).finish({changed});
 }

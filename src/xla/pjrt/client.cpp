@@ -61,6 +61,13 @@ void Buffer::copy_to(void* host) const {
           .event);
 }
 
+void Buffer::copy_part_to(void* host, int64_t start, int64_t bytes) const {
+  plugin_.await(plugin_
+                    .call(WICK_PJRT(Buffer_CopyRawToHost, .buffer = handle_, .dst = host,
+                                    .offset = start, .transfer_size = bytes))
+                    .event);
+}
+
 Client::Client(const std::string& path) try : plugin_(path) {
   // A GPU's plug-in would otherwise take three quarters of its memory at once. The others ignore
   // the option.

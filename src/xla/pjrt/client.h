@@ -25,6 +25,7 @@ class Buffer final : public Remote {
   bool is_ready() const override;
   void wait() const override;
   void copy_to(void* host) const override;
+  void copy_part_to(void* host, int64_t start, int64_t bytes) const override;
 
  private:
   friend class Client;
