@@ -19,7 +19,6 @@ histogram.bins_tensor: {geometry: probe}
 nonzero_static: {geometry: probe}
 frexp.Tensor: {geometry: probe}
 angle: {geometry: probe}
-_int_mm: {geometry: probe}
 _standard_gamma_grad: {geometry: probe}
 _dirichlet_grad: {geometry: probe}
 _linalg_check_errors: {geometry: probe}

@@ -1,1 +1,2 @@
+_int_mm: {as_is: [self, mat2]}
 _weight_int8pack_mm: {dtypes: float, as_is: [mat2], views: [self, mat2]}

@@ -15,6 +15,7 @@ from . import (
     _profiler,
     _raw_access,
     _safetensors,
+    _torchao,
 )
 from ._patches import Wrapper, device_method, function, getter, on_device
 
@@ -159,9 +160,20 @@ _HUGGING_FACE = (
     ),
 )
 
+_QUANTIZATION = (
+    Wrapper(
+        "torchao.kernel.intmm",
+        "safe_int_mm",
+        function(on_device(_torchao.integer_product)),
+        "Each product of integers prints its operand, which cuts the trace.",
+        is_copied=True,
+    ),
+)
+
 WRAPPERS = (
     *_RAW_ACCESS,
     *_TRAINING,
     *(_DISTRIBUTED if torch.distributed.is_available() else ()),
     *_HUGGING_FACE,
+    *_QUANTIZATION,
 )

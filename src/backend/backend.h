@@ -14,6 +14,8 @@ struct StorageFacts {
   /// It has other contents in each run, so nothing is kept of it.
   std::vector<bool> changing;
   std::vector<bool> may_be_private;
+  /// Whether the program may rely on likely values, such as zero points of 0, if it checks them.
+  bool may_assume = true;
 };
 
 /// An output that is left in the private layout, and its rows and columns in eager's.

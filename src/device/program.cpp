@@ -41,7 +41,7 @@ CompiledProgram::CompiledProgram(Backend& backend, const Source& source)
       lower(trace, tape.abstract(trace.extents(), source.first_extents, source.witnesses), outputs);
   if (stages) stages("lowered", text(graph));
   verify_portable(graph);
-  StorageFacts storages;
+  StorageFacts storages{.may_assume = source.may_assume};
   for (const Slot& slot : trace.slots()) {
     storages.changing.push_back(slot.is_changing);
     storages.may_be_private.push_back(slot.may_be_private);

@@ -16,6 +16,7 @@ struct Source {
   Words first_extents;
   std::vector<Words> witnesses;
   std::shared_ptr<ProgramLog> log;
+  bool may_assume = true;
 };
 
 struct KnownPlan {

@@ -67,6 +67,7 @@ struct ProgramCache::Structure {
   double deferred_seconds = 0;
   /// The next compile is then the caller's, who will see the error.
   bool has_failed_in_background = false;
+  bool may_assume = true;
 };
 
 /// A request that found no plan, or only one that it has outgrown.
@@ -137,7 +138,7 @@ class ProgramCache::Miss {
     const auto source = std::make_shared<const Source>(Source{
         trace_, outputs_, threads(), structure_->first_extents,
         outgrown_ || fixes_shapes_ ? std::vector<Words>() : structure_->witnesses.meet(trace_),
-        observer()->log_for(trace_)});
+        observer()->log_for(trace_), structure_->may_assume});
     auto make = [&backend = backend_, structure = structure_, source,
                  flag = raise(&Structure::is_compiling)]() {
       const ProgramPointer program =
@@ -205,6 +206,15 @@ ProgramCache::ProgramCache(Runner& runner)
 int64_t ProgramCache::requests_for(const Trace& trace) {
   const std::shared_ptr<Structure>* known = structures_.find(trace.structure());
   return known != nullptr ? (*known)->requests : 0;
+}
+
+void ProgramCache::stop_assuming(const Trace& trace) {
+  const std::shared_ptr<Structure>* known = structures_.find(trace.structure());
+  if (known == nullptr || !(*known)->may_assume) return;
+  // A new one, as other threads may be compiling for the old.
+  const int64_t requests = (*known)->requests;
+  *structures_.find(trace.structure()) = std::make_shared<Structure>(
+      Structure{.first_extents = trace.extents(), .requests = requests, .may_assume = false});
 }
 
 ProgramCache::Found ProgramCache::plan_for(const DeviceTrace& trace, const Terms& terms) {

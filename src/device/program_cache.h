@@ -42,6 +42,9 @@ class ProgramCache {
   /// Compiles whatever is missing.
   Found plan_for(const DeviceTrace& trace, const Terms& terms);
 
+  /// For a trace whose plan has failed where the framework's kernels do not.
+  void stop_assuming(const Trace& trace);
+
  private:
   struct Structure;
   class Miss;

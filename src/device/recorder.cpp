@@ -256,6 +256,7 @@ std::exception_ptr Recorder::execute() {
   if (plan && head_start_->run(plan, trace_, settings_)) return nullptr;
   head_start_->abandon();
   const std::exception_ptr found = interpret(trace_, device_runner().host());
+  if (plan && !found) programs.stop_assuming(trace_);
   return error ? error : found;
 }
 

@@ -241,6 +241,11 @@ Value matmul(Value a, Value b) {
   return add(Op::Matmul, joined(part(a.shape(), 0, -1), {b.size(-1)}), {a, b});
 }
 
+Value summed_products(Value a, Value b) {
+  return reshape(sum(unsqueeze(a, -1) * unsqueeze(b, -3), {-2}),
+                 joined(part(a.shape(), 0, -1), {b.size(-1)}));
+}
+
 Value convolve(Value x, Value weight, const Shape& stride, const Shape& dilation) {
   Shape shape = {x.size(0), weight.size(0)};
   for (int i = 0; i < count(stride); ++i) {

@@ -69,6 +69,8 @@ Value mean(Value x, const Axes& axes);
 Value scan(Arith combine, Value x, int64_t axis);
 
 Value matmul(Value a, Value b);
+/// The same as a reduction, which takes any type.
+Value summed_products(Value a, Value b);
 Value convolve(Value x, Value weight, const Shape& stride, const Shape& dilation);
 /// The gradient of the weight, whose shape is `shape`. The input may have positions to spare.
 Value correlate(Value x, Value gradient, const Shape& shape, const Shape& stride,

@@ -24,12 +24,13 @@ enum class Op : uint8_t {
                 // of stride 0 may hit an element twice. With `immediate` set, `arith` combines.
   Reduce,       // Combines with `arith`. The reduced axes stay, with extent 1.
   Scan,         // The running combination along one axis.
-  Matmul,       // [batch..., m, k] times [batch..., k, n]
+  Matmul,       // [batch..., m, k] times [batch..., k, n], of floats or of i32.
   Convolution,  // (input [n, c, space...], weight [out, c / groups, window...]), with no padding.
                 // The input may have positions to spare. It and the next may be `kDirect`.
   Correlation,  // (a convolution's input, its result's gradient) gives its weight's gradient.
   Contract,   // [outer..., k...] times [outer..., k, n] gives [outer..., n]. The right operand may
-              // be packed as [outer..., panels, k, width], and may have a narrower type.
+              // be packed as [outer..., panels, k, width], and may have a narrower type. So may
+              // the left one, as dots.h describes.
   Depthwise,  // As Contract, but each column has its own left operand: [outer..., k..., n].
   Winograd,   // A convolution of [n, h, w, c] with no padding, whose window follows from the
               // result's shape [n, rows, columns, out]. `immediate` is its WinogradTiling's side.
@@ -59,6 +60,8 @@ inline constexpr int64_t kFewestFusedQueries = 8;
 
 /// Of a convolution or a correlation: each result is computed from its own terms alone.
 inline constexpr int64_t kDirect = 1;
+/// Of a contraction: see dots.h.
+inline constexpr int64_t kNibbles = 1;
 /// Of a copy: it reaches memory where it stands in the graph.
 inline constexpr int64_t kStored = 1;
 
@@ -118,7 +121,7 @@ inline constexpr std::array kOpTraits = [] {
       {Op::Matmul, "matmul", kContraction},
       {Op::Convolution, "convolution", kContraction, {"stride", "dilation"}, "direct"},
       {Op::Correlation, "correlation", kContraction, {"stride", "dilation"}, "direct"},
-      {Op::Contract, "contract", kCpuOnly | kContraction},
+      {Op::Contract, "contract", kCpuOnly | kContraction, {}, "nibbles"},
       {Op::Depthwise, "depthwise", kCpuOnly | kContraction},
       {Op::Winograd, "winograd", kCpuOnly | kContraction | kNumbered},
       {Op::WinogradGradient, "winograd_gradient", kCpuOnly | kRoutine | kNumbered},

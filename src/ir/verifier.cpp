@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/dots.h"
 #include "ir/parser.h"
 #include "ir/tiling.h"
 #include "support/error.h"
@@ -226,7 +227,7 @@ class NodeVerifier {
   }
 
   void matmul() const {
-    takes_two_floats();
+    node_.dtype == DType::I32 ? takes(2) : takes_two_floats();
     const Words a = operand_shape(0);
     require(rank() >= 2 && count(a) == rank() && part(a, 0, -1) == part(shape_, 0, -1) &&
                 operand_shape(1) == joined(part(shape_, 0, -2), {a.back(), shape_.back()}),
@@ -255,11 +256,31 @@ class NodeVerifier {
     require(width > 0 && panels == ceil_div(columns, width), "the panels just cover the columns");
   }
 
-  void contract() const {
-    require(operands() == 2 && operand(0).dtype == node_.dtype &&
-                size_of(operand(1).dtype) <= size_of(node_.dtype),
+  /// Gives the rows that the right operand must have for a sum of that length.
+  int64_t contraction_types(int64_t terms) const {
+    const DType left = operand(0).dtype;
+    const DType right = operand(1).dtype;
+    if (node_.immediate == kNibbles) {
+      require(node_.op == Op::Contract && node_.dtype == DType::F32 && right == DType::I32 &&
+                  (left == DType::U8 || left == DType::I16 || left == DType::F32) &&
+                  terms % kBlockTerms == 0,
+              "whole blocks of u8, i16 or f32 meet nibbles in i32, and give f32");
+      return terms / kBlockTerms * kBlockRows;
+    }
+    if (left == DType::U8 || left == DType::I16 || left == DType::BF16) {
+      require(node_.op == Op::Contract && node_.dtype == sum_type(left) &&
+                  right == word_type(left) && operand_shape(0).back() % terms_per_word(left) == 0,
+              "whole words of a narrow left operand meet their own kind of word");
+      return terms / terms_per_word(left);
+    }
+    require(left == node_.dtype && size_of(right) <= size_of(left),
             "the left operand has the result's type, and the right no wider one");
-    require(node_.dtype == DType::F32 || node_.dtype == DType::F64, "it takes f32 or f64");
+    require(left == DType::F32 || left == DType::F64, "it takes f32 or f64");
+    return terms;
+  }
+
+  void contract() const {
+    require(operands() == 2, "it has the right number of operands");
     Words a = operand_shape(0);
     const Words b = operand_shape(1);
     const int outer = rank() - 1;
@@ -272,7 +293,10 @@ class NodeVerifier {
                 part(a, 0, outer) == part(shape_, 0, outer) &&
                 part(b, 0, outer) == part(shape_, 0, outer),
             "the outer axes agree");
-    require(b.end()[-2] == product(part(a, outer)), "the panels are as deep as the sum is long");
+    require(b.end()[-2] == contraction_types(product(part(a, outer))),
+            "the panels are as deep as the sum is long");
+    require(count(b) == outer + 3 || (operand(0).dtype == node_.dtype && node_.immediate == 0),
+            "words and nibbles are packed");
     if (count(b) == outer + 3) return panels_cover_columns(b[outer], b.back(), shape_.back());
     require(b.back() == shape_.back(), "the right operand has the columns");
   }

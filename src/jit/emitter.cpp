@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "jit/dots.h"
 #include "jit/writer.h"
 #include "support/words.h"
 
@@ -15,8 +16,10 @@ using loops::Kind;
 
 class Emitter {
  public:
-  Emitter(const loops::Kernel& kernel, const std::string& symbol, LLVMModuleRef module)
+  Emitter(const loops::Kernel& kernel, const Processor& processor, const std::string& symbol,
+          LLVMModuleRef module)
       : kernel_(kernel),
+        processor_(processor),
         writer_(module),
         builder_(writer_.builder()),
         values_(kernel.instructions.size()),
@@ -96,6 +99,15 @@ class Emitter {
         LLVMValueRef order = LLVMConstSub(writer_.constant({DType::I32, lanes - 1}, lanes),
                                           writer_.sequence(DType::I32, 0, lanes));
         return LLVMBuildShuffleVector(builder_, operands[0], operands[0], order, "");
+      }
+      case Kind::Dot:
+        return emit_dot(writer_, processor_, static_cast<DType>(immediate), lanes, operands);
+      case Kind::Widen: {
+        LLVMValueRef bytes =
+            LLVMBuildBitCast(builder_, operands[0], writer_.type(DType::I8, 2 * lanes), "");
+        LLVMValueRef shorts =
+            LLVMBuildSExt(builder_, bytes, writer_.type(DType::I16, 2 * lanes), "");
+        return LLVMBuildBitCast(builder_, shorts, writer_.type(dtype, lanes), "");
       }
       case Kind::Scratch: {
         LLVMValueRef memory =
@@ -245,6 +257,7 @@ class Emitter {
   }
 
   const loops::Kernel& kernel_;
+  const Processor& processor_;
   Writer writer_;
   LLVMBuilderRef builder_;
   LLVMValueRef function_ = nullptr;
@@ -254,8 +267,9 @@ class Emitter {
 
 }  // namespace
 
-void emit(const loops::Kernel& kernel, const std::string& symbol, LLVMModuleRef module) {
-  Emitter(kernel, symbol, module).emit_function();
+void emit(const loops::Kernel& kernel, const Processor& processor, const std::string& symbol,
+          LLVMModuleRef module) {
+  Emitter(kernel, processor, symbol, module).emit_function();
 }
 
 }  // namespace wick::jit

@@ -7,6 +7,7 @@
 #include <string>
 #include <type_traits>
 
+#include "jit/processor.h"
 #include "loops/loops.h"
 
 namespace wick::jit {
@@ -20,6 +21,7 @@ template <typename Reference, auto dispose>
 using Owned = std::unique_ptr<std::remove_pointer_t<Reference>, Disposer<dispose>>;
 
 /// Adds the kernel to `module` as a function named `symbol`.
-void emit(const loops::Kernel& kernel, const std::string& symbol, LLVMModuleRef module);
+void emit(const loops::Kernel& kernel, const Processor& processor, const std::string& symbol,
+          LLVMModuleRef module);
 
 }  // namespace wick::jit

@@ -92,6 +92,10 @@ class Linker {
   LLVMOrcJITDylibRef library_ = nullptr;
 };
 
+std::string name_of(const Processor& processor) {
+  return text(processor.architecture, ' ', processor.cpu, ' ', processor.features);
+}
+
 Machine create_machine(const Processor& processor) {
   const char* const triple = Linker::instance().triple();
   if (!std::string_view(triple).starts_with(processor.architecture))
@@ -102,20 +106,23 @@ Machine create_machine(const Processor& processor) {
     fail("LLVM has no code generator for ", triple, ": ", Message(error).get());
   }
   const std::string cpu(processor.cpu);
+  const std::string features(processor.features);
   // The linker maps a kernel's code and its constants apart, perhaps by more than 32 bits can span.
-  return Machine(LLVMCreateTargetMachine(target, triple, cpu.c_str(), "", LLVMCodeGenLevelDefault,
-                                         LLVMRelocStatic, LLVMCodeModelLarge));
+  return Machine(LLVMCreateTargetMachine(target, triple, cpu.c_str(), features.c_str(),
+                                         LLVMCodeGenLevelDefault, LLVMRelocStatic,
+                                         LLVMCodeModelLarge));
 }
 
 /// One kernel as LLVM IR.
 class Module {
  public:
-  Module(const loops::Kernel& kernel, const std::string& symbol)
+  Module(const loops::Kernel& kernel, const Processor& processor, const std::string& symbol)
       : name_(kernel.name),
+        processor_(processor),
         context_(LLVMContextCreate()),
         module_(LLVMModuleCreateWithNameInContext("wick", context_.get())) {
     LLVMSetTarget(module_.get(), Linker::instance().triple());
-    emit(kernel, symbol, module_.get());
+    emit(kernel, processor, symbol, module_.get());
     // The code generator aborts the process on malformed IR, where this only throws.
     char* report = nullptr;
     const bool malformed = LLVMVerifyModule(module_.get(), LLVMReturnStatusAction, &report) != 0;
@@ -125,11 +132,11 @@ class Module {
   std::string print() const { return Message(LLVMPrintModuleToString(module_.get())).get(); }
 
   /// The code generator changes the IR as it goes.
-  std::string generate(LLVMCodeGenFileType type, const Processor& processor) && {
+  std::string generate(LLVMCodeGenFileType type) && {
     // A target machine serves one thread at a time, and takes a millisecond to warm up.
     thread_local std::map<std::string, Machine> machines;
-    Machine& machine = machines[text(processor.architecture, ' ', processor.cpu)];
-    if (!machine) machine = create_machine(processor);
+    Machine& machine = machines[name_of(processor_)];
+    if (!machine) machine = create_machine(processor_);
     char* report = nullptr;
     LLVMMemoryBufferRef file = nullptr;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module_.get(), type, &report, &file) !=
@@ -141,6 +148,7 @@ class Module {
 
  private:
   std::string name_;
+  Processor processor_;
   Owned<LLVMContextRef, LLVMContextDispose> context_;
   Owned<LLVMModuleRef, LLVMDisposeModule> module_;
 };
@@ -148,13 +156,13 @@ class Module {
 }  // namespace
 
 std::string compile_object(const loops::Kernel& kernel, const Processor& processor) {
-  return Module(kernel, std::string(kEntry)).generate(LLVMObjectFile, processor);
+  return Module(kernel, processor, std::string(kEntry)).generate(LLVMObjectFile);
 }
 
 Listing listing(const loops::Kernel& kernel, const Processor& processor) {
-  Module module(kernel, "wick_kernel");
+  Module module(kernel, processor, "wick_kernel");
   std::string llvm_ir = module.print();
-  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile, processor)};
+  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile)};
 }
 
 MachineCode load(std::string object) {
@@ -174,7 +182,7 @@ std::string compiler_identity(const Processor& processor) {
   if (build.empty()) fail("the library must be linked with --build-id");
   return text(build, " LLVM ", LLVM_VERSION_STRING, ' ',
               build_id_at(reinterpret_cast<const void*>(&LLVMContextCreate)), ' ',
-              processor.architecture, ' ', processor.cpu);
+              name_of(processor));
 }
 
 }  // namespace wick::jit

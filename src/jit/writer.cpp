@@ -45,6 +45,16 @@ LLVMValueRef Writer::intrinsic(std::string_view name, std::vector<LLVMTypeRef> o
                         arguments.size(), "");
 }
 
+LLVMValueRef Writer::intrinsic_on_bits(std::string_view name, LlvmValues arguments) const {
+  const unsigned id = LLVMLookupIntrinsicID(name.data(), name.size());
+  if (id == 0) fail("this LLVM has no ", name);
+  std::vector<LLVMTypeRef> types(arguments.size());
+  LLVMGetParamTypes(LLVMIntrinsicGetType(context_, id, nullptr, 0), types.data());
+  for (size_t i = 0; i < types.size(); ++i)
+    arguments[i] = LLVMBuildBitCast(builder(), arguments[i], types[i], "");
+  return intrinsic(name, {}, std::move(arguments));
+}
+
 LLVMValueRef Writer::arith(Arith arith, DType from, loops::Type to,
                            const LlvmValues& operands) const {
   switch (arith) {
@@ -215,7 +225,9 @@ LLVMValueRef Writer::cast(LLVMValueRef value, DType from, loops::Type to) const 
   if (is_float(from)) {
     // As in eager, narrow integers wrap around from a wider one. Freezing keeps the arbitrary
     // result of an overflow from being treated as undefined behaviour.
-    from = to.dtype == DType::I64 || to.dtype == DType::U8 ? DType::I64 : DType::I32;
+    // Eager makes u8 from i64, but an f32 beyond i32 ends in a byte of zeros either way.
+    from = to.dtype == DType::I64 || (to.dtype == DType::U8 && from == DType::F64) ? DType::I64
+                                                                                   : DType::I32;
     value =
         LLVMBuildFreeze(builder(), LLVMBuildFPToSI(builder(), value, type(from, to.lanes), ""), "");
   }

@@ -30,6 +30,8 @@ class Writer {
   LLVMValueRef pointer_to(LLVMTypeRef element, LLVMValueRef pointer) const;
   LLVMValueRef intrinsic(std::string_view name, std::vector<LLVMTypeRef> overloads,
                          LlvmValues arguments) const;
+  /// For a processor's own, whose parameters have other types from release to release.
+  LLVMValueRef intrinsic_on_bits(std::string_view name, LlvmValues arguments) const;
 
   /// `from` is the type of the last operand, and `to` that of the result.
   LLVMValueRef arith(Arith arith, DType from, loops::Type to, const LlvmValues& operands) const;

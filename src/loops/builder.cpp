@@ -154,6 +154,12 @@ Reg Builder::advance(Reg pointer, Reg elements) {
   return pure(Kind::Advance, {pointer.dtype(), lanes, true}, {pointer, elements});
 }
 
+Reg Builder::dot(Reg sums, Reg left, Reg right, DType factors) {
+  if (right.dtype() == DType::I16) right = pure(Kind::Widen, {DType::I32, right.lanes()}, {right});
+  return pure(Kind::Dot, sums.type(), {sums, splat(left, sums.lanes()), right},
+              static_cast<int64_t>(factors));
+}
+
 Reg Builder::load(Reg pointer, int lanes, Reg mask) {
   return pure(Kind::Load, {pointer.dtype(), lanes}, {pointer, mask ? splat(mask, lanes) : mask});
 }

@@ -57,10 +57,16 @@ class Builder {
   /// Of a square: as many vectors as each has lanes, a power of two.
   Regs transpose(Regs rows);
 
+  /// `left` is one word of such `factors`. Words of i16 may meet a `right` of i16, which holds
+  /// bytes.
+  Reg dot(Reg sums, Reg left, Reg right, DType factors);
+
   Reg advance(Reg pointer, Reg elements);
   Reg advance(Reg pointer, int64_t elements) { return advance(pointer, index(elements)); }
   /// Reads memory that no earlier store of the kernel has written, so it may be shared and hoisted.
   Reg load(Reg pointer, int lanes = 1, Reg mask = {});
+  /// The same for the 32 bits there, whatever the pointer's type.
+  Reg load_word(Reg pointer) { return pure(Kind::Load, {DType::I32}, {pointer}); }
   /// Reads memory in program order.
   Reg reload(Reg pointer, int lanes = 1, Reg mask = {});
   void store(Reg pointer, Reg value, Reg mask = {});

@@ -31,6 +31,9 @@ enum class Kind : uint8_t {
   Exchange,   // (a, b). In blocks of |`immediate`| lanes: the even blocks of both, alternately, or
               // the odd ones if it is negative.
   Reverse,    // The operand's lanes, last first.
+  Dot,        // (sums, left, right) adds the dot product of each lane's two i32. `immediate` is the
+              // DType of the left's fields. The right's are signed, and as wide.
+  Widen,      // From two i8 in each i16, to two i16 in each i32.
   Advance,    // (pointer, elements). A vector of elements gives a vector of pointers.
   Load,       // (pointer, [mask]). Contiguous, or a gather. Masked lanes give zero.
   Store,      // (pointer, value, [mask]). Contiguous, or a scatter.

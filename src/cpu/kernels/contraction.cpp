@@ -108,7 +108,8 @@ class Generator {
         row_extents_(part(operands_.extents(), shaping.batch_rank, -1)),
         row_table_(builder_.scratch(DType::I64, kMostBlockRows * table_width())),
         run_table_(builder_.scratch(DType::I64, kMostStageRuns)),
-        step_(shaping.runs_are_contiguous ? builder.index(1) : arguments.step) {}
+        step_(shaping.runs_are_contiguous ? builder.index(terms_per_word(shape_.left_dtype))
+                                          : arguments.step) {}
 
   // A task multiplies one block of rows by one span of panels.
   void generate() {
@@ -188,7 +189,7 @@ class Generator {
     if (shaping_.packing == Packing::Done) {
       return builder_.advance(
           right_of(task),
-          ((task.first_panel + panel) * arguments_.depth + stage.start) * shape_.width());
+          shape_.elements_in((task.first_panel + panel) * arguments_.depth + stage.start));
     }
     const Reg start =
         builder_.advance(builder_.workspace(dtype_), shaping_.sums_bytes() / size_of(dtype_));
@@ -250,13 +251,13 @@ class Generator {
     const Reg present = packed(task, stage, panel);
     if (shaping_.streams) {
       return {builder_.advance(present, kStreamingDistance / size_of(present.dtype())),
-              builder_.index(int64_t{shape_.unroll} * shape_.width())};
+              builder_.index(shape_.elements_in<int64_t>(shape_.unroll))};
     }
     const Reg has_successor = task.end_panel + panel < task.end_of_group;
     Reg rows_on = where(has_successor, task.panels() * arguments_.depth - stage.start, 0);
     if (shaping_.has_stages) rows_on = where(is_last(stage), rows_on, stage.depth());
-    return tile_.share_of(builder_.advance(present, rows_on * shape_.width()), stage.depth(), tile,
-                          tiles);
+    return tile_.share_of(builder_.advance(present, shape_.elements_in(rows_on)), stage.depth(),
+                          tile, tiles);
   }
 
   Reg is_last(const Stage& stage) const { return stage.start + stage.depth() >= arguments_.depth; }
@@ -299,7 +300,7 @@ class Generator {
 
   // Rows past the end repeat the last one, and the epilogue skips them.
   Regs rows_of_tile(Reg first, Reg block_rows) {
-    const Reg base = builder_.buffer(operands_[Contraction::kLeft].buffer, dtype_);
+    const Reg base = builder_.buffer(operands_[Contraction::kLeft].buffer, shape_.left_dtype);
     Regs left;
     for (int row = 0; row < shape_.rows; ++row) {
       left.push_back(builder_.advance(
@@ -341,7 +342,7 @@ class Generator {
 Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest, int unroll) {
   if (run_length > longest) {
     const int64_t length = round_up<int64_t>(ceil_div(run_length, ceil_div(run_length, longest)),
-                                             unroll == 3 ? 48 : 16);
+                                             std::lcm(16, unroll));
     return {ceil_div(run_length, length), length, 1};
   }
   return {1, run_length,
@@ -367,9 +368,13 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                                        const Machine& machine) {
   if (!nest.contraction) return std::nullopt;
   const Contraction& contraction = *nest.contraction;
-  const Target& target = machine.target;
+  const Target target =
+      seen_by_tile(machine.target, contraction.left_dtype, contraction.has_nibbles);
   const auto [batch, rows, columns] = product_axes(nest, replay);
   AxisList runs = depth_axes(contraction, replay);
+  // From here on, a step of the sum is a word of so many terms.
+  const int terms = terms_per_word(contraction.left_dtype);
+  if (terms > 1) runs.back() = {runs.back().extent / terms, {terms}};
   const int64_t depth = volume(runs);
   const Axis run = runs.empty() ? Axis{1, {1}} : runs.back();
   if (!runs.empty()) runs.pop_back();
@@ -383,18 +388,25 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   const Words right_strides = is_packed ? Words(2)
                                         : Words{contraction.right_strides[0].in(replay),
                                                 contraction.right_strides[1].in(replay)};
-  const int64_t panel_row_bytes =
+  const int64_t whole_row_bytes =
       int64_t{width} * size_of(is_packed ? contraction.right_dtype : dtype);
+  const int64_t panel_row_bytes = contraction.has_nibbles
+                                      ? whole_row_bytes * terms * kBlockRows / kBlockTerms
+                                      : whole_row_bytes;
 
   Shaping shaping{.tile = tile_for(volume(rows), width, dtype, target),
                   .batch_rank = count(batch),
-                  .runs_are_contiguous = run.strides[0] == 1,
+                  .runs_are_contiguous = run.strides[0] == terms,
                   .packing = is_packed ? Packing::Done : packing_for(right_strides),
                   .right_dtype = contraction.right_dtype};
   TileShape& tile = shaping.tile;
   tile.is_depthwise = contraction.op == Op::Depthwise;
   tile.is_ragged = (tile.is_depthwise || !is_packed) && columns.extent % width != 0;
-  tile.unroll = shaping.runs_are_contiguous ? depth_unroll(run.extent) : 1;
+  tile.left_dtype = contraction.left_dtype;
+  tile.has_nibbles = contraction.has_nibbles;
+  tile.unroll = tile.has_nibbles              ? kBlockTerms / terms
+                : shaping.runs_are_contiguous ? depth_unroll(run.extent)
+                                              : 1;
   const int64_t tiles = ceil_div<int64_t>(volume(rows), tile.rows);
   if (is_packed && !tile.is_depthwise) {
     shaping.streams = tiles == 1;
@@ -409,8 +421,9 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   const Stages stages = cut_sum(volume(runs), run.extent, longest, tile.unroll);
   if (stages.pieces > 1) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
   shaping.has_stages = stages.runs_per_stage < volume(runs);
-  shaping.sums_dtype =
-      volume(runs) > kMostNarrowStages * stages.runs_per_stage ? DType::F64 : dtype;
+  shaping.sums_dtype = is_float(dtype) && volume(runs) > kMostNarrowStages * stages.runs_per_stage
+                           ? DType::F64
+                           : dtype;
   const int64_t stage_depth = stages.runs_per_stage * stages.run_length;
   // A stream's stages follow each other only within one panel.
   const int64_t span_panels =
@@ -428,8 +441,8 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   // Each span reads the block's rows again, and so does each inner batch.
   int64_t block_rows = kMostBlockRows;
   if (batches_are_inner) {
-    block_rows =
-        std::clamp(span_bytes / (row_stride * size_of(dtype)), kMostBlockRows / 16, kMostBlockRows);
+    block_rows = std::clamp(span_bytes / (row_stride * size_of(tile.left_dtype)),
+                            kMostBlockRows / 16, kMostBlockRows);
   } else if (is_packed) {
     block_rows = std::clamp(span_bytes / row_bytes, kMostBlockRows / 2, kMostBlockRows);
   }
@@ -474,7 +487,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   launch.workspace_bytes =
       shaping.sums_bytes() +
       (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);
-  launch.operations = 2 * static_cast<double>(volume(axes)) * static_cast<double>(depth);
+  launch.operations = 2 * terms * static_cast<double>(volume(axes)) * static_cast<double>(depth);
   return launch;
 }
 

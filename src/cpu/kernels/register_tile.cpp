@@ -12,7 +12,10 @@ using loops::Regs;
 
 TileShape tile_for(int64_t rows, int width, DType dtype, const Target& target) {
   const int lanes = target.vector_bytes / size_of(dtype);
-  return {.rows = tile_rows(rows, width / lanes, target), .vectors = width / lanes, .lanes = lanes};
+  return {.rows = tile_rows(rows, width / lanes, target),
+          .vectors = width / lanes,
+          .lanes = lanes,
+          .left_dtype = dtype};
 }
 
 // Unrolling spares the loop's overhead, at the price of compile time.
@@ -24,13 +27,13 @@ int depth_unroll(int64_t length) {
 }
 
 int prefetches_per_turn(const TileShape& shape, DType panel_dtype, int64_t tiles) {
-  const int64_t bytes = int64_t{shape.unroll} * shape.width() * size_of(panel_dtype);
+  const int64_t bytes = shape.elements_in<int64_t>(shape.unroll) * size_of(panel_dtype);
   return static_cast<int>(ceil_div(bytes, tiles * kLineBytes));
 }
 
 Lookahead RegisterTile::share_of(Reg next, Reg depth, Reg tile, Reg tiles) const {
-  return {builder_.advance(next, depth * shape_.width() / tiles * tile),
-          (tiles + (shape_.unroll * shape_.width() - 1)) / tiles};
+  return {builder_.advance(next, shape_.elements_in(depth) / tiles * tile),
+          (tiles + (shape_.elements_in(shape_.unroll) - 1)) / tiles};
 }
 
 RegisterTile::State RegisterTile::start(Reg panel, const Lookahead& lookahead) {
@@ -45,35 +48,65 @@ Reg RegisterTile::place_of(int sum, Reg sums, Reg row_stride) const {
                           int64_t{sum % shape_.vectors} * shape_.lanes);
 }
 
+Reg RegisterTile::left_at(Reg address, int vector, Reg columns) const {
+  if (is_dotted(shape_.left_dtype)) return builder_.load_word(address);
+  if (!shape_.is_depthwise) return builder_.load(address);
+  const int64_t shift = int64_t{vector} * shape_.lanes;
+  return builder_.load(builder_.advance(address, shift), shape_.lanes,
+                       shape_.is_ragged ? tail_mask(columns - shift, shape_.lanes) : Reg());
+}
+
+Reg RegisterTile::add_product(Reg sum, Reg left, Reg right) const {
+  return is_dotted(shape_.left_dtype) ? builder_.dot(sum, left, right, shape_.left_dtype)
+                                      : mul_add(left, right, sum);
+}
+
+Reg RegisterTile::scale_at(Reg panel, int vector) const {
+  const int64_t place = (kBlockRows - 1) * shape_.width() + vector * shape_.lanes;
+  return builder_.bitcast(builder_.load(builder_.advance(panel, place), shape_.lanes), DType::F32);
+}
+
+Reg RegisterTile::right_at(Reg panel, int step, int vector) const {
+  const DType left = shape_.left_dtype;
+  const int steps_per_row = shape_.has_nibbles ? kNibblesPerWord / terms_per_word(left) : 1;
+  const int64_t place = step / steps_per_row * shape_.width() + vector * shape_.lanes;
+  Reg row = builder_.load(builder_.advance(panel, place), shape_.lanes);
+  if (!shape_.has_nibbles) return is_dotted(left) ? row : convert(row, dtype_);
+  if (step % steps_per_row != 0) row = row << (4 * (step % steps_per_row));
+  if (is_dotted(left)) return row & (left == DType::U8 ? 0xf0f0f0f0 : 0xf000f000);
+  return builder_.cast(row >> 28, dtype_) * scale_at(panel, vector);
+}
+
 RegisterTile::State RegisterTile::multiply(const State& state, const Regs& left, Reg length,
                                            Reg stride, Reg columns) const {
-  const auto element_at = [&](Reg address, int vector) {
-    if (!shape_.is_depthwise) return builder_.load(address);
-    const int64_t shift = int64_t{vector} * shape_.lanes;
-    return builder_.load(builder_.advance(address, shift), shape_.lanes,
-                         shape_.is_ragged ? tail_mask(columns - shift, shape_.lanes) : Reg());
-  };
+  // Integers are summed exactly within a block, and then scaled.
+  const bool sums_blocks = shape_.has_nibbles && is_dotted(shape_.left_dtype);
   return builder_.loop(builder_.index(0), length, shape_.unroll, state, [&](Reg k, State next) {
     Reg& panel = next.end()[-2];
     Reg& ahead = next.back();
     for (int i = 0; i < shape_.prefetches; ++i)
       builder_.prefetch(builder_.advance(ahead, i * kLineBytes / size_of(panel.dtype())), 2);
-    for (int64_t step = 0; step < shape_.unroll; ++step) {
+    Regs sums = part(next, 0, -2);
+    if (sums_blocks)
+      std::ranges::fill(sums, builder_.splat(builder_.constant({DType::I32, 0}), shape_.lanes));
+    for (int step = 0; step < shape_.unroll; ++step) {
       Regs right;
-      for (int64_t v = 0; v < shape_.vectors; ++v) {
-        const Reg address = builder_.advance(panel, step * shape_.width() + v * shape_.lanes);
-        right.push_back(convert(builder_.load(address, shape_.lanes), dtype_));
-      }
+      for (int v = 0; v < shape_.vectors; ++v) right.push_back(right_at(panel, step, v));
       for (int row = 0; row < shape_.rows; ++row) {
         const Reg address =
             builder_.advance(builder_.advance(left[row], k * stride), stride * step);
         for (int v = 0; v < shape_.vectors; ++v) {
-          Reg& sum = next[row * shape_.vectors + v];
-          sum = mul_add(element_at(address, v), right[v], sum);
+          Reg& sum = sums[row * shape_.vectors + v];
+          sum = add_product(sum, left_at(address, v, columns), right[v]);
         }
       }
     }
-    panel = builder_.advance(panel, int64_t{shape_.unroll} * shape_.width());
+    for (int i = 0; i < count(sums); ++i) {
+      next[i] = sums_blocks ? mul_add(builder_.cast(sums[i], dtype_),
+                                      scale_at(panel, i % shape_.vectors), next[i])
+                            : sums[i];
+    }
+    panel = builder_.advance(panel, shape_.elements_in<int64_t>(shape_.unroll));
     if (shape_.prefetches > 0) ahead = builder_.advance(ahead, lookahead_step_);
     return next;
   });

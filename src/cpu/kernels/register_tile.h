@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/evaluator.h"
+#include "ir/dots.h"
 
 namespace wick::kernels {
 
@@ -17,8 +18,16 @@ struct TileShape {
   bool is_ragged = false;
   /// Whether each row has a vector of left elements, and not one for all columns.
   bool is_depthwise = false;
+  /// If it is narrow, a step of the sum is one word of it.
+  DType left_dtype = DType::F32;
+  bool has_nibbles = false;
 
   int width() const { return vectors * lanes; }
+  /// The elements of a panel that so many steps take, in whole turns of the loop.
+  template <typename Number>
+  Number elements_in(Number steps) const {
+    return (has_nibbles ? steps / unroll * kBlockRows : steps) * width();
+  }
 };
 
 TileShape tile_for(int64_t rows, int width, DType dtype, const Target& target);
@@ -55,6 +64,11 @@ class RegisterTile {
   void save(const State& state, loops::Reg sums, loops::Reg row_stride, loops::Reg adds = {}) const;
 
  private:
+  loops::Reg left_at(loops::Reg address, int vector, loops::Reg columns) const;
+  loops::Reg add_product(loops::Reg sum, loops::Reg left, loops::Reg right) const;
+  /// A step's factors, from a turn's rows of the panel. Floats come with their scale.
+  loops::Reg right_at(loops::Reg panel, int step, int vector) const;
+  loops::Reg scale_at(loops::Reg panel, int vector) const;
   loops::Reg place_of(int sum, loops::Reg sums, loops::Reg row_stride) const;
 
   loops::Builder& builder_;

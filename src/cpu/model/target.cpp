@@ -1,6 +1,5 @@
 #include "cpu/model/target.h"
 
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <array>
@@ -15,8 +14,8 @@ namespace {
 constexpr std::array kTargets = {
     Target{"sse2", {"x86_64", "x86-64"}, 16, 16},
     // For Haswell, LLVM turns each gather into a branch for every lane.
-    Target{"avx2", {"x86_64", "skylake"}, 32, 16},
-    Target{"avx512", {"x86_64", "skylake-avx512"}, 64, 32},
+    Target{"avx2", {"x86_64", "skylake", 8}, 32, 16},
+    Target{"avx512", {"x86_64", "skylake-avx512", 16}, 64, 32},
     Target{"neon", {"aarch64", "generic"}, 16, 32},
 };
 
@@ -32,14 +31,12 @@ std::string_view best_isa() {
 #endif
 }
 
-void detect_dots(Target& target) {
+void detect_dots([[maybe_unused]] Target& target) {
 #if defined(__x86_64__)
-  const bool is_wide = target.isa == "avx512";
-  target.has_byte_dots = is_wide && __builtin_cpu_supports("avx512vnni");
-  target.has_bfloat16_dots = is_wide && __builtin_cpu_supports("avx512bf16");
-#else
-  target.has_byte_dots = (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-  target.has_bfloat16_dots = (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+  if (target.isa != "avx512") return;
+  target =
+      with_dots(target, __builtin_cpu_supports("avx512vnni"), __builtin_cpu_supports("avx512bf16"));
+  target.prefers_bfloat16_dots &= __builtin_cpu_is("amd") != 0;
 #endif
 }
 
@@ -73,6 +70,15 @@ Target target_named(std::string_view isa) {
     names.push_back(target.isa);
   }
   fail("unknown instruction set '", isa, "'; WICK_ISA takes ", join(names));
+}
+
+Target with_dots(Target target, bool of_bytes, bool of_bfloat16) {
+  constexpr std::array<std::string_view, 4> kFeatures = {"", "+avx512vnni", "+avx512bf16",
+                                                         "+avx512vnni,+avx512bf16"};
+  target.has_byte_dots = of_bytes;
+  target.has_bfloat16_dots = target.prefers_bfloat16_dots = of_bfloat16;
+  target.processor.features = kFeatures[of_bytes + 2 * of_bfloat16];
+  return target;
 }
 
 const Target& host_target() {

@@ -16,6 +16,8 @@ struct Target {
   /// Whether one instruction multiplies and sums bytes, or pairs of bfloat16, into 32-bit lanes.
   bool has_byte_dots = false;
   bool has_bfloat16_dots = false;
+  /// Whether the second beats widening to float32. It has been timed only on AMD's processors.
+  bool prefers_bfloat16_dots = false;
   // Of data. The third is shared among cores.
   int64_t l1_bytes = int64_t{32} << 10;
   int64_t l2_bytes = int64_t{512} << 10;
@@ -26,6 +28,9 @@ struct Target {
 
 /// The description of the named instruction set, whether or not the host has it.
 Target target_named(std::string_view isa);
+
+/// For one that has AVX-512.
+Target with_dots(Target target, bool of_bytes, bool of_bfloat16);
 
 /// The best instruction set of this machine, capped by WICK_ISA. Only entry points ask.
 const Target& host_target();

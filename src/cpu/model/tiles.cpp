@@ -77,6 +77,15 @@ class Work {
 
 }  // namespace
 
+Target seen_by_tile(Target target, DType left, bool has_nibbles) {
+  // A block has sums of its own. With few registers, the outer ones had better be spilled.
+  if (has_nibbles && left != DType::F32)
+    target.vector_registers = std::max(target.vector_registers / 2, 16);
+  // Products of shorts need a register on their way to the sums.
+  target.vector_registers -= left == DType::I16;
+  return target;
+}
+
 int panel_width(int64_t columns, DType dtype, const Target& target) {
   const int lanes = target.vector_bytes / size_of(dtype);
   int best = 1;

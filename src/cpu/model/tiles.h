@@ -7,6 +7,9 @@
 
 namespace wick::kernels {
 
+/// With only the registers that are left for a tile whose left operand has that type.
+Target seen_by_tile(Target target, DType left, bool has_nibbles);
+
 /// How many columns of the right operand to pack into one panel. Any width is correct.
 int panel_width(int64_t columns, DType dtype, const Target& target);
 

@@ -10,11 +10,15 @@ namespace {
 // Values for each channel are worth keeping. A larger one is likely to come from a fresh batch.
 constexpr int64_t kLargestKeptBroadcast = 1 << 14;
 
-/// Whether the node is computed from storages element by element, like a batch norm's scale.
+/// Whether the node is computed from storages element by element, like a batch norm's scale. Sums
+/// of integers count too, as they are those of quantized weights.
 std::vector<bool> find_elementwise(const Graph& graph) {
   std::vector<bool> elementwise;
   for (const Node& node : graph.nodes) {
-    elementwise.push_back(traits_of(node.op).has(OpTraits::kElementwise) &&
+    const bool qualifies =
+        traits_of(node.op).has(OpTraits::kElementwise) ||
+        (node.op == Op::Reduce && node.arith == Arith::Add && !is_float(node.dtype));
+    elementwise.push_back(qualifies &&
                           std::all_of(node.operands.begin(), node.operands.end(),
                                       [&](int operand) { return elementwise[operand]; }));
   }
@@ -32,8 +36,8 @@ Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing) {
     if (node.op == Op::Keep && !recipes[id].is_possible()) {
       node.op = Op::Copy;
     } else if (recipes[id].is_worth_keeping() && node.op == Op::View && elementwise[id] &&
-               operands[0].node().op == Op::Arith && node.view().broadcasts() &&
-               operands[0].numel().hint() <= kLargestKeptBroadcast) {
+               (operands[0].node().op == Op::Arith || operands[0].node().op == Op::Reduce) &&
+               node.view().broadcasts() && operands[0].numel().hint() <= kLargestKeptBroadcast) {
       std::optional<Value>& shared = kept[node.operands[0]];
       if (!shared) shared = keep(operands[0]);
       operands[0] = *shared;

@@ -2,6 +2,7 @@
 #include "cpu/passes/invariants.h"
 #include "cpu/passes/packing.h"
 #include "cpu/passes/pipeline.h"
+#include "ir/dots.h"
 
 namespace wick {
 namespace packing {
@@ -14,8 +15,6 @@ constexpr int64_t kColumnsWorthTransposing = 128;
 constexpr int64_t kRowsOfTask = 8;
 constexpr int64_t kColumnsOfTask = 32;
 constexpr int64_t kShortestPartOfSum = 512;
-// A language model's weights meet a prompt and then single tokens, and must be packed only once.
-constexpr int64_t kRowsOfKeptMatrix = 128;
 
 /// Narrow weights and their scales, if `b` is their product and the scales are constant along the
 /// sum. The scales can then wait for the epilogue, and the weights stay narrow.
@@ -77,30 +76,39 @@ Value cut_into_panels(Value b, int outer, Extent width) {
   return move_axis(reshape(b, joined(part(b.shape(), 0, -1), {panels, width})), -2, outer);
 }
 
-Value product(Op op, Value a, Value b, int outer, Extent columns) {
+Value product(Op op, Value a, Value b, int outer, Extent columns, bool has_nibbles) {
   const Shape rows = part(a.shape(), 0, outer);
   b = broadcast(b, joined(rows, part(b.shape(), outer)));
-  return a.graph().add({.op = op, .dtype = a.dtype(), .shape = joined(rows, {columns})}, {a, b});
+  return a.graph().add({.op = op,
+                        .dtype = has_nibbles ? DType::F32 : sum_type(a.dtype()),
+                        .shape = joined(rows, {columns}),
+                        .immediate = has_nibbles ? kNibbles : 0},
+                       {a, b});
 }
 
 Value Packer::with_packed(Op op, Value a, Value b, int outer, std::optional<int64_t> rows) const {
   const Extent columns = b.size(-1);
   b = without_repeats(b, outer);
   const int64_t batches = numel(part(b.shape(), 0, outer)).hint();
+  const DType sums = sum_type(a.dtype());
   const kernels::SharedProduct shared{
       batches, rows.value_or(numel(part(a.shape(), 0, outer)).hint() / batches), columns.hint(),
-      size_of(a.dtype()) / kernels::kBytesPerCycle};
+      size_of(sums) / kernels::kBytesPerCycle};
   const Extent width =
-      kernels::panel_width(shared, a.dtype(), target, op == Op::Depthwise ? 1 : target.cores);
+      kernels::panel_width(shared, sums, kernels::seen_by_tile(target, a.dtype(), has_nibbles),
+                           op == Op::Depthwise ? 1 : target.cores);
   b = stored(cut_into_panels(b, outer, width));
   const Shape flat =
       joined(part(b.shape(), 0, outer + 1), {numel(part(b.shape(), outer + 1, -1)), width});
-  return product(op, a, reshape(b, flat), outer, columns);
+  return product(op, a, reshape(b, flat), outer, columns, has_nibbles);
 }
 
 Value Packer::matmul(Value a, Value b) const {
   // A single column would fill one lane of the tile, where a reduction fills them all.
   if (b.size(-1) == 1) return sum(a * transpose(b), {-1});
+  if (const auto product = quantized_matmul(*this, a, b)) return *product;
+  if (!is_float(a.dtype())) return summed_products(a, b);
+  if (const auto product = bfloat16_matmul(*this, a, b)) return *product;
   if (const auto quantized = as_quantized(b))
     return matmul(a, quantized->first) * quantized->second;
   const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
@@ -127,20 +135,27 @@ Value Packer::whole_matmul(Value a, Value b) const {
 
 }  // namespace packing
 
-Graph pack_contractions(const Graph& graph, const Target& target,
-                        const std::vector<bool>& changing) {
-  const std::vector<Recipe> recipes = find_recipes(graph, changing);
-  return rewrite(graph, [&](Graph& into, int id, const Values& operands) {
+Graph pack_contractions(const Graph& graph, const Target& target, const StorageFacts& storages) {
+  const std::vector<Recipe> recipes = find_recipes(graph, storages.changing);
+  Values assumptions;
+  Graph packed = rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
     if (!is_contraction(node.op) || !is_portable(node.op)) return into.add(node, operands);
     // An empty product has nothing to pack. `simplify` folds it.
     if (numel(node.shape) == 0 || operands[0].numel() == 0) return into.add(node, operands);
-    const packing::Packer packer{target, recipes[node.operands[1]].is_worth_keeping()};
+    const packing::Packer packer{target, recipes[node.operands[1]].is_worth_keeping(),
+                                 storages.may_assume ? &assumptions : nullptr};
     if (node.op == Op::Matmul) return packer.matmul(operands[0], operands[1]);
-    return (node.op == Op::Convolution ? packing::convolution : packing::correlation)(
-        {target, packer.is_invariant && node.op == Op::Convolution}, node, operands[0],
-        operands[1]);
+    if (node.op == Op::Convolution)
+      return packing::convolution(packer, node, operands[0], operands[1]);
+    return packing::correlation({target, false}, node, operands[0], operands[1]);
   });
+  // One check, after all else, so that nothing waits for it.
+  if (assumptions.empty()) return packed;
+  Value all(&packed, assumptions[0].id());
+  for (const Value each : part(assumptions, 1)) all = all & Value(&packed, each.id());
+  check(all);
+  return packed;
 }
 
 }  // namespace wick

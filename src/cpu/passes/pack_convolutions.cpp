@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cpu/passes/packing.h"
+#include "ir/dots.h"
 
 namespace wick::packing {
 namespace {
@@ -42,7 +43,7 @@ bool is_pointwise(const Shape& weight, Extent channels) {
 /// vector that one group's outputs would leave half empty.
 Value with_groups_joined(Value weight, Extent groups, const Target& target) {
   const Extent outputs = weight.size(0) / groups;
-  const int64_t lanes = target.vector_bytes / size_of(weight.dtype());
+  const int64_t lanes = target.vector_bytes / size_of(sum_type(weight.dtype()));
   int64_t together = 1;
   while (2 * together * outputs.hint() <= lanes && groups % (2 * together) == 0) together *= 2;
   if (together == 1) return weight;
@@ -78,6 +79,33 @@ std::optional<Value> with_scaled_weights(const Node& node, Value x, Value weight
   return std::nullopt;
 }
 
+/// From [out, channel, window...] to [group, window..., channel, output].
+Value by_group(Value weight, Extent groups) {
+  weight = reshape(weight, joined({groups, weight.size(0) / groups}, part(weight.shape(), 1)));
+  return move_axis(move_axis(weight, 2, -1), 1, -1);
+}
+
+Value for_all_rows(Value b, const Node& node) {
+  return reshape(b, joined(Shape(node.shape.size() - 1, 1), b.shape()));
+}
+
+/// From [n, positions..., channels...].
+Value as_map(Value result, const Node& node) {
+  const Shape shape = joined(joined({node.shape[0]}, part(node.shape, 2)), {node.shape[1]});
+  return move_axis(reshape(result, shape), -1, 1);
+}
+
+std::optional<Value> bfloat16_convolution(const Packer& packer, const Node& node, Value map,
+                                          Value weight) {
+  if (!packer.target.prefers_bfloat16_dots || map.dtype() != DType::F32 ||
+      map.size(1) != weight.size(1))
+    return std::nullopt;
+  const Value narrow = before_widening(inside_of_zeros(map).value_or(map));
+  weight = before_widening(weight);
+  if (narrow.dtype() != DType::BF16 || weight.dtype() != DType::BF16) return std::nullopt;
+  return word_convolution(packer, node, narrow, map, narrow.like({DType::BF16, 0}), weight);
+}
+
 Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
   const int64_t room =
       (x.numel() + gradient.numel()).hint() / kOperandsOverParts / numel(weight).hint();
@@ -99,7 +127,37 @@ Value with_channels_at(Value x, int axis) {
   return x.graph().add(padded, {with_channels_at(x.operand(0), axis), x.operand(1)});
 }
 
+std::optional<Value> inside_of_zeros(Value map) {
+  if (map.node().op != Op::Pad || map.operand(1).known() != 0.0) return std::nullopt;
+  return map.operand(0);
+}
+
+bool suits_words(Value map, Value weight) {
+  return map.size(1) == weight.size(1) || weight.size(1) % 4 == 0;
+}
+
+Value word_convolution(const Packer& packer, const Node& node, Value narrow, Value map, Value fill,
+                       Value weight) {
+  const DType dtype = narrow.dtype();
+  weight = with_groups_joined(weight, map.size(1) / weight.size(1), packer.target);
+  const Extent groups = map.size(1) / weight.size(1);
+  Shape window = weight.shape();
+  window[1] = round_up<Extent>(window[1], terms_per_word(dtype));
+  Shape whole = map.shape();
+  whole[1] = groups * window[1];
+  const Shape before = inside_of_zeros(map) ? map.node().attribute("before") : Shape(map.rank(), 0);
+  Shape after;
+  for (int axis = 0; axis < map.rank(); ++axis)
+    after.push_back(whole[axis] - before[axis] - narrow.size(axis));
+  const Value left = windows_of(channels_last(pad(narrow, before, after, fill)), node,
+                                part(node.shape, 2), window);
+  const Value words = as_words(by_group(weight, groups), dtype);
+  return as_map(packer.with_packed(Op::Contract, left, for_all_rows(words, node), map.rank()),
+                node);
+}
+
 Value convolution(const Packer& packer, const Node& node, Value x, Value weight) {
+  if (const auto result = quantized_convolution(packer, node, x, weight)) return *result;
   const Shape positions = part(node.shape, 2);
   const int outer = count(positions) + 1;
   if (const auto result = packer.is_invariant ? with_scaled_weights(node, x, weight) : std::nullopt)
@@ -110,30 +168,28 @@ Value convolution(const Packer& packer, const Node& node, Value x, Value weight)
   const Extent groups = x.size(1) / weight.size(1);
   const bool is_planar = stays_planar(x, node, weight.shape());
   if (const auto result = winograd_convolution(packer, node, x, weight, is_planar)) return *result;
+  if (const auto result = is_planar ? std::nullopt : bfloat16_convolution(packer, node, x, weight))
+    return *result;
   x = is_planar ? move_axis(x, 1, -1) : channels_last(x);
 
   const Value left = windows_of(x, node, positions, weight.shape());
-  const auto for_all_rows = [&](Value b) { return reshape(b, joined(Shape(outer, 1), b.shape())); };
   weight = before_widening(weight);
   Value result;
   if (is_planar) {
     result = packer.with_packed(Op::Contract, move_axis(left, -1, outer),
-                                for_all_rows(move_axis(weight, 0, -1)), outer);
+                                for_all_rows(move_axis(weight, 0, -1), node), outer);
   } else if (is_depthwise(weight.shape(), x.size(-1))) {
     result = packer.with_packed(Op::Depthwise, move_axis(left, outer, -1),
-                                for_all_rows(move_axis(weight, 0, -1)), outer);
+                                for_all_rows(move_axis(weight, 0, -1), node), outer);
   } else if (is_pointwise(weight.shape(), x.size(-1)) && !packer.is_invariant) {
     // The kernel packs a matrix that changes, while it is in cache.
     const Value matrix = transpose(reshape(weight, part(weight.shape(), 0, 2)));
-    result = product(Op::Contract, left, for_all_rows(matrix), outer, matrix.size(1));
+    result = product(Op::Contract, left, for_all_rows(matrix, node), outer, matrix.size(1));
   } else {
-    // [1..., group, window..., channel, output]
-    weight = reshape(weight, joined({groups, weight.size(0) / groups}, part(weight.shape(), 1)));
-    weight = move_axis(move_axis(weight, 2, -1), 1, -1);
-    result = packer.with_packed(Op::Contract, left, for_all_rows(weight), outer + 1);
+    result = packer.with_packed(Op::Contract, left, for_all_rows(by_group(weight, groups), node),
+                                outer + 1);
   }
-  return move_axis(reshape(result, joined(joined({node.shape[0]}, positions), {node.shape[1]})), -1,
-                   1);
+  return as_map(result, node);
 }
 
 // The taps and channels are the rows, and the sum runs over the batch and the positions.

@@ -5,7 +5,7 @@ namespace wick {
 std::vector<Pass> cpu_passes(const Target& target, const StorageFacts& storages) {
   return {
       {"pack_contractions",
-       [=](const Graph& in) { return pack_contractions(in, target, storages.changing); }},
+       [=](const Graph& in) { return pack_contractions(in, target, storages); }},
       {"propagate_layout", propagate_layout},
       {"split_reductions", [=](const Graph& in) { return split_reductions(in, target.cores); }},
       {"simplify", simplify},

@@ -8,8 +8,9 @@ namespace wick {
 
 /// Turns matmuls and convolutions into contractions with a packed right-hand side. Convolutions
 /// read and write channels-last, which `propagate_layout` then spreads through the network.
+/// Products of dequantized integers become products of those integers.
 Graph pack_contractions(const Graph& graph, const Target& target,
-                        const std::vector<bool>& changing = {});
+                        const StorageFacts& storages = {});
 
 /// Computes each value in the order that its operands lie in memory, by moving permutations from
 /// operands to results. They cancel against the next convolution's, or end at an output.

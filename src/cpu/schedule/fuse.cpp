@@ -393,7 +393,8 @@ class Fuser {
   int product(Nest& nest, const Node& value) {
     std::vector<Access> operands;
     for (const int operand : value.operands) operands.push_back(locate(operand));
-    set_contraction(nest, value, std::move(operands), node(value.operands[1]).dtype);
+    set_contraction(nest, value, std::move(operands), node(value.operands[0]).dtype,
+                    node(value.operands[1]).dtype);
     nest.add_origin(value.origin);
     return nest.add({.kind = Kind::Product, .dtype = value.dtype});
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/dots.h"
 #include "support/error.h"
 
 namespace wick {
@@ -168,7 +169,7 @@ std::string kernel_name(const std::vector<std::string_view>& origins) {
 }
 
 void set_contraction(Nest& nest, const Node& product, std::vector<Access> operands,
-                     DType right_dtype) {
+                     DType left_dtype, DType right_dtype) {
   Access& left = operands[Contraction::kLeft];
   const Access& right = operands[Contraction::kRight];
   const int outer = product.op == Op::Winograd ? 0 : count(product.shape) - 1;
@@ -179,8 +180,14 @@ void set_contraction(Nest& nest, const Node& product, std::vector<Access> operan
     left.view.shape.pop_back();
     left.view.strides.pop_back();
   }
-  Contraction contraction{product.op, part(left.view.shape, outer), part(left.view.strides, outer),
-                          right_dtype};
+  Contraction contraction{product.op,
+                          part(left.view.shape, outer),
+                          part(left.view.strides, outer),
+                          left_dtype,
+                          right_dtype,
+                          product.op == Op::Contract && product.immediate == kNibbles};
+  if ((is_dotted(left_dtype) || contraction.has_nibbles) && left.view.strides.back() != 1)
+    fail("the terms of a word are not adjacent");
   if (product.op == Op::Winograd) {
     const auto taps = [&](int axis) {
       return static_cast<int>((left.view.shape[axis] - product.shape[axis] + 1).fixed());

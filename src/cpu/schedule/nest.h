@@ -55,7 +55,9 @@ struct Contraction {
   /// The left operand's axes beyond the domain. For Winograd, all of its axes.
   Shape depth;
   Shape left_strides;
+  DType left_dtype = DType::F32;
   DType right_dtype = DType::F32;
+  bool has_nibbles = false;
   /// If 0, the right operand is not packed, and has these strides along the depth and the columns,
   /// or for Winograd along its own axes.
   int panel_width = 0;
@@ -99,7 +101,7 @@ std::string kernel_name(const std::vector<std::string_view>& origins);
 
 /// Makes a new nest's first accesses the operands of a contraction, which lie as given.
 void set_contraction(Nest& nest, const Node& product, std::vector<Access> operands,
-                     DType right_dtype);
+                     DType left_dtype, DType right_dtype);
 
 /// One nest that does the work of both, if `next` needs of `first` only values that the same
 /// iteration has at hand.

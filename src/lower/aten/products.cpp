@@ -12,9 +12,7 @@ Value scaled_sum(Value x, Value product, Value beta, Value alpha) {
 }  // namespace
 
 Value aten::mm(Value a, Value b) {
-  if (is_float(a.dtype())) return matmul(a, b);
-  const Value products = unsqueeze(a, -1) * unsqueeze(b, -3);
-  return squeezed(sum(products, {-2}), {a.rank() - 1}, false);
+  return is_float(a.dtype()) || a.dtype() == DType::I32 ? matmul(a, b) : summed_products(a, b);
 }
 
 Value aten::addmm(Value x, Value a, Value b, Value beta, Value alpha) {

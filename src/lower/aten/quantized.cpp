@@ -2,6 +2,12 @@
 
 namespace wick {
 
+Value aten::int_mm(Value a, Value b) {
+  require((a.dtype() == DType::I8 || a.dtype() == DType::U8) && b.dtype() == DType::I8 &&
+          a.rank() == 2 && b.rank() == 2 && a.size(1) == b.size(0));
+  return matmul(cast(a, DType::I32), cast(b, DType::I32));
+}
+
 Value aten::weight_int8pack_mm(Value x, Value weight, Value scales, const View& x_layout,
                                const View& weight_layout) {
   require(x.dtype() == DType::F32 && weight.dtype() == DType::I8 && x.rank() == 2 &&

@@ -55,6 +55,7 @@ void register_kernels() {
   register_recurrent_layers(above_autograd);
   register_shortcuts(aten, above_autograd);
   register_table(aten);
+  register_quantized_operators(library("quantized_decomposed", Key::PrivateUse1));
   for (const Key key : {Key::PrivateUse1, Key::NestedTensorPrivateUse1}) {
     library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<run_at_once>());
   }

@@ -29,13 +29,16 @@ void draw(const Replay::Draw& draw) {
 }
 
 /// A program that fails has changed nothing, and eager's kernels know the error to raise.
-void execute(const Executable& plan, const DeviceTrace& trace) {
+/// Returns false if they had none.
+bool execute(const Executable& plan, const DeviceTrace& trace) {
+  bool has_run = false;
   Runner& runner = cpu_runner();
   ++metrics().executions;
   const std::exception_ptr error = observed(trace, false, [&] {
-    return runner.run(plan, trace) ? nullptr : interpret(trace, runner.host());
+    has_run = runner.run(plan, trace);
+    return has_run ? nullptr : interpret(trace, runner.host());
   });
-  if (!error) return;
+  if (!error) return has_run;
   for (const auto& storage : trace.storages()) {
     if (!storage->is_held()) storage->assign(nullptr);
     storage->set_failure(nullptr);
@@ -81,7 +84,8 @@ Replay Replay::twin() const {
   return other;
 }
 
-std::vector<c10::IValue> Replay::run(const Inputs& given, const Executable* plan) const {
+std::vector<c10::IValue> Replay::run(const Inputs& given, const Executable* plan,
+                                     const std::function<void()>& on_needless_failure) const {
   const std::vector<Region>& regions = given.regions();
   const auto unbind = c10::make_scope_exit([&] {
     for (const Input& input : inputs) {
@@ -96,7 +100,7 @@ std::vector<c10::IValue> Replay::run(const Inputs& given, const Executable* plan
   for (const auto& [storage, contents] : constants)
     std::memcpy(storage->memory().get(), contents.get(), storage->bytes());
   for (const Draw& each : draws) draw(each);
-  if (plan != nullptr) execute(*plan, trace);
+  if (plan != nullptr && !execute(*plan, trace)) on_needless_failure();
 
   std::vector<c10::Storage> storages;
   storages.reserve(fresh.size());

@@ -38,8 +38,9 @@ struct Replay {
     int fresh = -1;     // or its place in `fresh`.
   };
 
-  /// `plan` is null if the trace is empty.
-  std::vector<c10::IValue> run(const Inputs& given, const Executable* plan) const;
+  /// `plan` is null if the trace is empty. A failure is needless if PyTorch's kernels have none.
+  std::vector<c10::IValue> run(const Inputs& given, const Executable* plan,
+                               const std::function<void()>& on_needless_failure) const;
 
   /// One that can run at the same time. They share only what is frozen.
   Replay twin() const;

@@ -68,7 +68,10 @@ class Segment final : public torch::CustomClassHolder {
       captured->found = programs_->plan_for(replay.trace, {is_auto, is_auto});
     }
     const std::shared_ptr<const Executable> plan = captured->found.plan;
-    return list_of(replay.run(*inputs, plan.get()));
+    return list_of(replay.run(*inputs, plan.get(), [&] {
+      programs_->stop_assuming(replay.trace);
+      captured->found = {};
+    }));
   }
 
   /// The arguments' stand-ins, or None if the calls must run one by one.

@@ -41,7 +41,8 @@ constinit std::atomic<bool> is_fixed = false;
 
 std::unique_ptr<RemoteBackend> start(const std::string& name) {
   if (name == kCpu) return nullptr;
-  return xla::start_backend(name, choice->folders, std::string(host_target().processor.cpu),
+  const jit::Processor& processor = host_target().processor;
+  return xla::start_backend(name, choice->folders, text(processor.cpu, ' ', processor.features),
                             executable_cache_folder());
 }
 

@@ -1,0 +1,62 @@
+#include "jit/dots.h"
+
+#include "ir/dots.h"
+#include "support/error.h"
+
+namespace wick::jit {
+namespace {
+
+/// Empty if there is none for vectors of that width.
+std::string intrinsic_for(const Processor& processor, DType factors, int lanes) {
+  if (processor.architecture != "x86_64" || lanes < 4 || lanes > processor.word_lanes) return "";
+  if (factors == DType::I16) {
+    return lanes == 4   ? "llvm.x86.sse2.pmadd.wd"
+           : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
+                        : "llvm.x86.avx512.pmaddw.d.512";
+  }
+  const bool has_bytes = factors == DType::U8;
+  if (processor.features.find(has_bytes ? "+avx512vnni" : "+avx512bf16") == std::string_view::npos)
+    return "";
+  return text(has_bytes ? "llvm.x86.avx512.vpdpbusd." : "llvm.x86.avx512bf16.dpbf16ps.",
+              32 * lanes);
+}
+
+/// A field at a time, which any processor can do.
+LLVMValueRef by_fields(const Writer& writer, DType factors, int lanes, const LlvmValues& operands) {
+  const DType sums = sum_type(factors);
+  const int bits = 8 * size_of(factors);
+  const auto compute = [&](Arith arith, DType dtype, const LlvmValues& values) {
+    return writer.arith(arith, dtype, {dtype, lanes}, values);
+  };
+  const auto with_number = [&](Arith arith, LLVMValueRef words, int64_t number) {
+    return compute(arith, DType::I32, {words, writer.constant({DType::I32, number}, lanes)});
+  };
+  const auto field = [&](LLVMValueRef words, int position, bool is_unsigned) {
+    LLVMValueRef top = with_number(Arith::Shl, words, 32 - bits * (position + 1));
+    if (is_float(sums))
+      return writer.arith(Arith::Bitcast, DType::I32, {sums, lanes},
+                          {with_number(Arith::And, top, -65536)});
+    LLVMValueRef value = with_number(Arith::Shr, top, 32 - bits);
+    return is_unsigned ? with_number(Arith::And, value, 255) : value;
+  };
+  LLVMValueRef total = operands[0];
+  for (int i = terms_per_word(factors) - 1; i >= 0; --i) {
+    total =
+        compute(Arith::MulAdd, sums,
+                {field(operands[1], i, factors == DType::U8), field(operands[2], i, false), total});
+  }
+  return total;
+}
+
+}  // namespace
+
+LLVMValueRef emit_dot(const Writer& writer, const Processor& processor, DType factors, int lanes,
+                      const LlvmValues& operands) {
+  const std::string name = intrinsic_for(processor, factors, lanes);
+  if (name.empty()) return by_fields(writer, factors, lanes, operands);
+  if (factors != DType::I16) return writer.intrinsic_on_bits(name, operands);
+  return LLVMBuildAdd(writer.builder(), operands[0],
+                      writer.intrinsic_on_bits(name, {operands[1], operands[2]}), "");
+}
+
+}  // namespace wick::jit
