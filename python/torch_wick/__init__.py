@@ -7,6 +7,7 @@ from . import _registration
 from ._dispatch_log import trace_dispatch
 from ._explain import explain
 from ._profile import profile
+from ._quantize import quantize
 from ._runtime import metrics, reset_metrics, set_target, sync
 from ._verify import VerificationError, verify
 
@@ -17,6 +18,7 @@ __all__ = [
     "metrics",
     "options",
     "profile",
+    "quantize",
     "reset_metrics",
     "set_options",
     "set_target",

@@ -15,6 +15,7 @@ from ._strided_fills import filled_like
 Values = dict[fx.Node, Any]
 
 _NUMBERS = (int, float, torch.SymInt, torch.SymFloat, torch.SymBool, type(None))
+_KNOWN_NAMESPACES = ("aten", "prims", "quantized_decomposed")
 _NEVER_TRACED = {torch.Tag.data_dependent_output, torch.Tag.inplace_view}
 
 
@@ -44,7 +45,7 @@ def may_be_traced(node: fx.Node) -> bool:
     """Only a capture can tell for certain."""
     target = node.target
     if isinstance(target, OpOverload):
-        is_builtin = target.namespace in ("aten", "prims") or target is filled_like
+        is_builtin = target.namespace in _KNOWN_NAMESPACES or target is filled_like
         is_known = is_builtin and _NEVER_TRACED.isdisjoint(target.tags)
         return is_known and all(map(_is_plain, _values_around(node)))
     return not isinstance(target, OperatorBase) and all(

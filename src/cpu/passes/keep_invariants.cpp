@@ -10,19 +10,24 @@ namespace {
 // Values for each channel are worth keeping. A larger one is likely to come from a fresh batch.
 constexpr int64_t kLargestKeptBroadcast = 1 << 14;
 
-/// Whether the node is computed from storages element by element, like a batch norm's scale. Sums
-/// of integers count too, as they are those of quantized weights.
+/// Whether the node is computed from storages element by element, like a batch norm's scale.
 std::vector<bool> find_elementwise(const Graph& graph) {
   std::vector<bool> elementwise;
   for (const Node& node : graph.nodes) {
-    const bool qualifies =
-        traits_of(node.op).has(OpTraits::kElementwise) ||
-        (node.op == Op::Reduce && node.arith == Arith::Add && !is_float(node.dtype));
-    elementwise.push_back(qualifies &&
+    elementwise.push_back(traits_of(node.op).has(OpTraits::kElementwise) &&
                           std::all_of(node.operands.begin(), node.operands.end(),
                                       [&](int operand) { return elementwise[operand]; }));
   }
   return elementwise;
+}
+
+/// As quantized weights are, to make up for the activations' zero point.
+bool sums_stored_bytes(const Graph& graph, const Node& node) {
+  if (node.op != Op::Reduce || node.arith != Arith::Add || is_float(node.dtype)) return false;
+  const Node* source = &graph.nodes[node.operands[0]];
+  while (source->op == Op::View || (source->op == Op::Arith && source->arith == Arith::Cast))
+    source = &graph.nodes[source->operands[0]];
+  return source->op == Op::Input && source->dtype == DType::I8;
 }
 
 }  // namespace
@@ -33,11 +38,13 @@ Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing) {
   std::vector<std::optional<Value>> kept(graph.nodes.size());
   return rewrite(graph, [&](Graph& into, int id, Values operands) {
     Node node = graph.nodes[id];
+    if (recipes[id].is_worth_keeping() && sums_stored_bytes(graph, node))
+      return keep(into.add(node, operands));
     if (node.op == Op::Keep && !recipes[id].is_possible()) {
       node.op = Op::Copy;
     } else if (recipes[id].is_worth_keeping() && node.op == Op::View && elementwise[id] &&
-               (operands[0].node().op == Op::Arith || operands[0].node().op == Op::Reduce) &&
-               node.view().broadcasts() && operands[0].numel().hint() <= kLargestKeptBroadcast) {
+               operands[0].node().op == Op::Arith && node.view().broadcasts() &&
+               operands[0].numel().hint() <= kLargestKeptBroadcast) {
       std::optional<Value>& shared = kept[node.operands[0]];
       if (!shared) shared = keep(operands[0]);
       operands[0] = *shared;

@@ -8,6 +8,7 @@
 
 #include "cpu/schedule/inlining.h"
 #include "cpu/schedule/schedule.h"
+#include "ir/dots.h"
 #include "support/error.h"
 
 namespace wick {
@@ -15,8 +16,9 @@ namespace {
 
 using Kind = Term::Kind;
 
-// Bounds a search ahead, which keeps the sweep linear.
+// They bound searches ahead, which keeps the sweep linear.
 constexpr int kNearbyNodes = 24;
+constexpr int kNodesOfEpilogue = 96;
 // A value may be a piece of dozens of concatenations, as in a DenseNet. Storing it to all at once
 // would slow its producer, and make a different kernel of each.
 constexpr int kMostStoresForCopies = 3;
@@ -61,6 +63,7 @@ class Fuser {
         awaits[id] = true;
       } else if (is_due) {
         if (const int reader = reader_to_hasten(id); reader >= 0) in_memory(reader);
+        for (const int factor : factors_to_hasten(id)) in_memory(factor);
         in_memory(id);
       }
     }
@@ -103,6 +106,28 @@ class Fuser {
       return is_worth_it ? next : -1;
     }
     return -1;
+  }
+
+  /// The scales and offsets that follow a product of integers. If they came after it, the work that
+  /// needs them could not be its epilogue.
+  std::vector<int> factors_to_hasten(int id) const {
+    const Node& product = node(id);
+    std::vector<int> factors;
+    if (product.op != Op::Contract || !is_dotted(node(product.operands[0]).dtype)) return factors;
+    std::set<int> waiting = {id};
+    for (int next = id + 1; next < std::min(id + kNodesOfEpilogue, count(graph_.nodes)); ++next) {
+      const Node& value = node(next);
+      const auto waits = [&](int operand) { return waiting.contains(operand); };
+      if (std::ranges::any_of(value.operands, waits) || overwrites_[next] ||
+          !(traits_of(value.op).has(OpTraits::kElementwise) || value.op == Op::Keep ||
+            placements_[next] == Placement::Dead)) {
+        waiting.insert(next);
+      } else if (placements_[next] == Placement::Stored &&
+                 numel(value.shape).hint() < numel(product.shape).hint()) {
+        factors.push_back(next);
+      }
+    }
+    return factors;
   }
 
   // Buffers.

@@ -65,8 +65,8 @@ template <Tensor (*kernel)(Arguments)>
 void serve(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const size_t arguments = op.schema().arguments().size();
   Tensor result = kernel(torch::jit::last(*stack, arguments));
-  // The CPU's kernel is a composite, which takes any device's tensors.
-  if (!result.defined()) return op.callBoxedForDispatchKey(c10::DispatchKey::CPU, *stack);
+  if (!result.defined())
+    return op.callBoxedForDispatchKey(c10::DispatchKey::CompositeExplicitAutograd, *stack);
   torch::jit::drop(*stack, arguments);
   stack->emplace_back(std::move(result));
 }
