@@ -49,8 +49,8 @@ class Transformer(nn.Module):
         q, k, v = self.qkv(self.m(x)).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
         mixed = F.scaled_dot_product_attention(q, k, v, is_causal=True)
         x = x + self.out(mixed.transpose(1, 2).flatten(2))
-        change: Tensor = self.down(F.gelu(self.up(self.n(x))))
-        return x + change
+        output: Tensor = x + self.down(F.gelu(self.up(self.n(x))))
+        return output
 
 
 def mlp() -> nn.Module:

@@ -29,7 +29,6 @@ STEPS = {
     "frexp": torch.frexp,
     "angle": torch.angle,
     "lgamma": torch.lgamma,
-    "int_mm": lambda x: torch._int_mm(x.char(), x.char()),
     "cholesky": linalg.cholesky,
     "cholesky_solve": lambda x: x.cholesky_solve(linalg.cholesky(x)),
     "inverse": torch.inverse,

@@ -12,7 +12,10 @@ using loops::Reg;
 using loops::Regs;
 
 EpilogueShape epilogue_for(const Terms& terms, int64_t columns, int64_t span, int lanes) {
-  const int wanted = is_light(terms) ? 2 : interleaved_vectors(terms);
+  // Requantizing is one long chain, and is a large part of so quick a product.
+  const int wanted = terms[0].dtype == DType::I32 ? 4
+                     : is_light(terms)            ? 2
+                                                  : interleaved_vectors(terms);
   const auto vectors = static_cast<uint64_t>(std::max<int64_t>(std::min(columns, span) / lanes, 1));
   return {lanes, std::min(wanted, static_cast<int>(std::bit_floor(vectors))), columns % lanes != 0};
 }
@@ -27,7 +30,9 @@ void Epilogue::prefetch(const Regs& outer, Reg first, Reg end) const {
     if (strides.back() == Stride::One && strides.end()[-2] != Stride::Zero)
       streams.emplace(term.access, term.dtype);
   }
-  builder_.loop(first, end, kLineBytes / size_of(form_.terms[0].dtype), [&](Reg column) {
+  int widest = 1;
+  for (const auto& [access, dtype] : streams) widest = std::max(widest, size_of(dtype));
+  builder_.loop(first, end, kLineBytes / widest, [&](Reg column) {
     for (const auto& [access, dtype] : streams)
       builder_.prefetch(operands_.address(access, dtype, joined(outer, {column})), 2);
   });
