@@ -163,9 +163,9 @@ std::optional<Value> quantized_convolution(const Packer& given, const Node& node
   if (!x || !w || w->integers.dtype() != DType::I8 || map.dtype() != DType::F32)
     return std::nullopt;
   const int rank = map.rank();
-  if (!is_constant(x->zero, 0, rank) || !is_constant(x->scale, 1, rank) ||
-      !is_constant(w->scale, 1, rank) || numel(part(weight.shape(), 1)) > kLongestExactSum ||
-      !suits_words(map, weight))
+  if (x->integers.size(0) != map.size(0) || !is_constant(x->zero, 0, rank) ||
+      !is_constant(x->scale, 1, rank) || !is_constant(w->scale, 1, rank) ||
+      numel(part(weight.shape(), 1)) > kLongestExactSum || !suits_words(map, weight))
     return std::nullopt;
   const Packer packer = for_kept_weights(given);
   Premises premises(packer);

@@ -39,7 +39,8 @@ Graph overwrite_in_place(const Graph& graph) {
     for (Value& operand : operands) operand = operand.rank() > 0 ? flatten(operand) : operand;
     const Shape shape = std::exchange(node.shape, {numel(node.shape)});
     const Value flat = into.add(node, operands);
-    return reshape(fates[id].overwrites && fates[id].feeds_update ? stored_copy(flat) : flat, shape);
+    return reshape(fates[id].overwrites && fates[id].feeds_update ? stored_copy(flat) : flat,
+                   shape);
   });
 }
 
