@@ -80,9 +80,11 @@ if(WICK_BUILD_TESTS)
   target_link_options(wick_thread_tests PRIVATE -fsanitize=thread)
   target_link_libraries(wick_thread_tests PRIVATE wick_core GTest::gtest_main)
 
-  # The Makefile builds these in other ways. They are here so that clang-tidy knows their flags.
+  # These are built in other ways. They are here so that clang-tidy knows their flags.
   add_library(wick_fuzzer OBJECT EXCLUDE_FROM_ALL tests/libfuzzer/opt_fuzzer.cpp)
   target_link_libraries(wick_fuzzer PRIVATE wick_core)
+  add_library(wick_without_xla OBJECT EXCLUDE_FROM_ALL src/xla/absent.cpp)
+  target_link_libraries(wick_without_xla PRIVATE wick_core)
   if(WICK_BUILD_DEVICE)
     add_library(wick_example OBJECT EXCLUDE_FROM_ALL examples/cpp/train.cpp)
     target_include_directories(wick_example SYSTEM PRIVATE include ${torch_root}/include)
