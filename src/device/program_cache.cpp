@@ -141,7 +141,7 @@ class ProgramCache::Miss {
         observer()->log_for(trace_), structure_->may_assume});
     auto make = [&backend = backend_, structure = structure_, source,
                  flag = raise(&Structure::is_compiling)]() {
-      const ProgramPointer program =
+      ProgramPointer program =
           compiling([&] { return std::make_shared<CompiledProgram>(backend, *source); });
       structure->add(program);
       return program;

@@ -126,7 +126,7 @@ Outcome Run::compute() {
   // Where the callers fill the cores, a team would only wait for members that have none.
   static CallerAlone alone;
   if (++runner_.callers_ > 1 && runner_.callers_ >= runner_.host_.cores()) own.team = &alone;
-  const Outcome outcome = [&] {
+  Outcome outcome = [&] {
     const DeviceUnlock computing;
     return executable_.run(buffers_, own);
   }();
