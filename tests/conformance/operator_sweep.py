@@ -15,6 +15,7 @@ import sys
 import warnings
 
 import torch
+import torch.ao.quantization.fx._decomposed  # It defines the operators of PT2E.
 import torchvision  # noqa: F401 (it adds operators)
 
 import torch_wick
