@@ -187,7 +187,7 @@ def test_dropped_tensors_free_their_buffers():
 def test_reading_a_row_fetches_only_the_row():
     data = torch.randn(50, 8, dtype=torch.complex64)
     x = resident(torch.view_as_real(data))
-    assert torch.equal(torch.view_as_complex(x)[7, 1::2].conj().cpu(), data[7, 1::2].conj())
+    assert torch.equal(torch.view_as_complex(x)[7, 1::2].cpu(), data[7, 1::2])
     assert x[49, 3, 1].item() == data[49, 3].imag.item()
     assert moved() == 7 * 8 + 4
 
