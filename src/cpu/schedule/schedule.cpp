@@ -48,7 +48,7 @@ int parameters_read(const Step& step, const Schedule& schedule) {
   const auto* nest = std::get_if<Nest>(&step);
   int64_t needed = 0;
   for (const Access& access : nest != nullptr ? nest->accesses : std::get<Routine>(step).operands) {
-    if (schedule.buffers[access.buffer].kind == Buffer::Kind::Parameters)
+    if (access.buffer >= 0 && schedule.buffers[access.buffer].kind == Buffer::Kind::Parameters)
       needed = std::max(needed, access.view.offset.hint() + 1);
   }
   return static_cast<int>(needed);
