@@ -14,8 +14,12 @@ PYTEST_ON_ALL_CORES := OMP_WAIT_POLICY=passive $(BIN)/python -m pytest --dist lo
 # A test that hangs prints every thread's stack and fails. A new worker would only run it again.
 TIME_LIMIT := -o faulthandler_timeout=300 -o faulthandler_exit_on_timeout=true \
 	--max-worker-restart 0
-IN_SHARDS := seq 0 $$(($(JOBS) - 1)) | \
-	xargs -P $(JOBS) -I % env GTEST_TOTAL_SHARDS=$(JOBS) GTEST_SHARD_INDEX=%
+# One in so many of the sampled cases runs, and of the C++ tests where they run a second time.
+THIN ?= 1
+SHARDS = seq 0 $$(($(JOBS) - 1)) | \
+	xargs -P $(JOBS) -I % env GTEST_TOTAL_SHARDS=$$(($(JOBS) * $(1))) GTEST_SHARD_INDEX=%
+IN_SHARDS := $(call SHARDS,1)
+IN_THIN_SHARDS := $(call SHARDS,$(THIN))
 
 # The instruction sets that this processor has below its best.
 HAS = $(shell grep -qw $(1) /proc/cpuinfo && echo yes)
@@ -50,7 +54,7 @@ XLA_CPU_PLUGIN = $(wildcard $(VENV)/lib/*/site-packages/xla_plugins/*/xla_cpu_pj
 # XLA takes 50 ms or more for each program, so only one size of each primitive, and thin shares.
 XLA_CORE_TESTS := *Primitives.*/2:Arithmetic.*:Reduce.*:Matmul.*:RandomGraphs.MatchTheReference
 XLA_TESTS := tests/xla tests/python/test_cases.py tests/fuzz/test_fuzz.py \
-	tests/conformance/test_opinfo.py::test_samples --thin 8 --samples 2 \
+	tests/conformance/test_opinfo.py::test_samples --thin $$((6 * $(THIN))) --samples 2 \
 	-k 'not test_samples or float32'
 WORKLOADS ?= $$(cd bench && ../$(BIN)/python -c 'import workloads; print(*workloads.WORKLOADS)')
 
@@ -97,10 +101,10 @@ setup: build/installed.stamp
 test: setup
 	build/wick_runtime_tests --gtest_brief=1
 	$(IN_SHARDS) build/wick_core_tests --gtest_brief=1
-	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) $(ARGS)
+	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --thin $(THIN) $(ARGS)
 	@set -e; for isa in $(LESSER_ISAS); do \
 		echo "WICK_ISA=$$isa"; export WICK_ISA=$$isa; \
-		$(IN_SHARDS) build/wick_core_tests --gtest_brief=1; \
+		$(IN_THIN_SHARDS) build/wick_core_tests --gtest_brief=1; \
 		$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(KERNEL_TESTS); \
 	done
 
@@ -134,7 +138,7 @@ sanitize: setup
 		-DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
 	cmake --build build-sanitize -j $(JOBS)
 	build-sanitize/wick_runtime_tests --gtest_brief=1
-	$(IN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
+	$(IN_THIN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
 sanitize-device: build-asan/installed.stamp
 	$(UNDER_ASAN) $(ASAN_PYTHON) -m pytest --capture=sys $(ASAN_LEAVES_OUT) $(ASAN_TESTS) $(ARGS)
