@@ -16,7 +16,7 @@ ISAS = ("avx2", "avx512")
 SHARE = ("resnet50", "minilm", "train-conv3d")
 # These miss the target, and must get no worse. Their average kernel leaves each of 16 threads only
 # a few microseconds, of which meeting the others takes a part.
-SHORT = {("mobilenetv3", "avx512"): 62, ("train-mlp", "avx2"): 60, ("train-mlp", "avx512"): 46}
+SHORT = {("mobilenetv3", "avx512"): 62, ("train-mlp", "avx2"): 67, ("train-mlp", "avx512"): 52}
 
 
 def pytest_generate_tests(metafunc):
