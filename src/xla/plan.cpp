@@ -12,10 +12,9 @@ Plan::Plan(Accelerator& device, const Graph& graph, Precision precision, const S
   for (Stage& stage : cut.stages) {
     Step& step = steps.emplace_back(Step{.then = std::move(stage.then)});
     if (stage.graph.nodes.empty()) continue;
-    auto [module, reads, writes, parameters, has_verdict] = print(stage.graph, precision);
-    if (log) log("stablehlo", module.text);
-    step.launch = {accelerator.kernel_for(std::move(module)), reads, writes, parameters,
-                   has_verdict};
+    Printed printed = print(stage.graph, precision);
+    if (log) log("stablehlo", printed.module.text);
+    step.launch = Launch{printed, accelerator.kernel_for(std::move(printed.module))};
   }
   cells = std::move(cut.cells);
   adopted = std::move(cut.adopted);

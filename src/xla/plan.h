@@ -8,13 +8,8 @@
 
 namespace wick::xla {
 
-/// As `Printed`.
-struct Launch {
+struct Launch : Wiring {
   KernelPointer kernel;
-  std::vector<int> reads;
-  std::vector<int> writes;
-  std::vector<int> parameters;
-  bool has_verdict = false;
 };
 
 struct Step {

@@ -5,8 +5,8 @@
 
 namespace wick::xla {
 
-struct Printed {
-  Module module;
+/// What a module's arguments and results stand for.
+struct Wiring {
   /// The storages of its first arguments, and of its first results.
   std::vector<int> reads;
   std::vector<int> writes;
@@ -14,6 +14,10 @@ struct Printed {
   std::vector<int> parameters;
   /// Whether the last result is one bool, which tells whether all checks have held.
   bool has_verdict = false;
+};
+
+struct Printed : Wiring {
+  Module module;
 };
 
 /// The graph has been through `xla_passes`, and has no library calls. An output that is `existing`
