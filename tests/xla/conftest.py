@@ -1,21 +1,14 @@
 """These run with WICK_TARGET set, as `make test-xla` does, since a process has one target."""
 
-import contextlib
-
 import pytest
 import torch
 
-import torch_wick
+from clean import clean_device  # noqa: F401
 
 
 @pytest.fixture(autouse=True)
-def clean_accelerator():
+def accelerator():
     assert torch.ops.wick.describe_target() != "cpu", "set WICK_TARGET, or run make test-xla"
-    torch.manual_seed(0)
-    torch_wick.reset_metrics()
-    yield
-    with contextlib.suppress(Exception):
-        torch_wick.sync()
 
 
 @pytest.fixture
