@@ -168,6 +168,18 @@ _QUANTIZATION = (
         "Each product of integers prints its operand, which cuts the trace.",
         is_copied=True,
     ),
+    *(
+        Wrapper(
+            f"torchao.quantization.quantize_.workflows.{module}",
+            f"{name}.__torch_function__",
+            _torchao.linear_in_one_call(describe),
+            "The Python of a linear layer takes several times as long as its product.",
+        )
+        for module, name, describe in (
+            ("int8.int8_tensor", "Int8Tensor", _torchao.int8_scheme),
+            ("intx.intx_unpacked_to_int8_tensor", "IntxUnpackedToInt8Tensor", _torchao.intx_scheme),
+        )
+    ),
 )
 
 WRAPPERS = (

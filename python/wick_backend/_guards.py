@@ -1,7 +1,8 @@
 """What a compiled graph assumes of a call, and Dynamo does not check."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from operator import itemgetter
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from operator import attrgetter, itemgetter
 from typing import Any
 
 import torch
@@ -50,6 +51,16 @@ def _unwrapped(values: Iterable[Any]) -> Iterator[Tensor]:
             yield value
 
 
+def _inner_names(value: Any) -> Iterator[str]:
+    """The dotted names of the plain tensors inside a subclass."""
+    for name in value.__tensor_flatten__()[0]:
+        inner = getattr(value, name)
+        if is_traceable_wrapper_subclass(inner):
+            yield from (f"{name}.{rest}" for rest in _inner_names(inner))
+        elif isinstance(inner, Tensor):
+            yield name
+
+
 def _by_storage(values: Iterable[object]) -> list[dict[int, Tensor]]:
     groups: dict[int, dict[int, Tensor]] = {}
     for position, tensor in enumerate(_unwrapped(values)):
@@ -85,6 +96,7 @@ class Guards:
         if self._may_overlap:
             self._written_first = itemgetter(*inputs.written, *inputs.types.keys() - inputs.written)
         self._has_subclasses = not {Tensor, nn.Parameter}.issuperset(inputs.types.values())
+        self._parts: list[tuple[int, Callable[[Any], Tensor] | None]] = []
 
     def objection(self, inputs: Sequence[Any]) -> str | None:
         """Why the graph would be wrong for this call, if it would."""
@@ -101,8 +113,15 @@ class Guards:
         if not self._has_subclasses:
             return bool(native.writes_overlap.default(tensors, written))
         with torch._C.DisableTorchFunction():
-            written = len(list(_unwrapped(tensors[:written])))
-            return bool(native.writes_overlap.default(list(_unwrapped(tensors)), written))
+            # Dynamo's guards see to it that each subclass keeps its parts.
+            self._parts = self._parts or [
+                (position, attrgetter(name) if name else None)
+                for position, each in enumerate(tensors)
+                for name in (_inner_names(each) if is_traceable_wrapper_subclass(each) else [""])
+            ]
+            plain = [get(tensors[at]) if get else tensors[at] for at, get in self._parts]
+            written = bisect_left(self._parts, written, key=itemgetter(0))
+            return bool(native.writes_overlap.default(plain, written))
 
     def _share_as_at_first(self, inputs: Sequence[Any]) -> bool:
         groups = _by_storage(inputs)

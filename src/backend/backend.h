@@ -25,6 +25,17 @@ struct PrivateOutput {
   int64_t columns = 0;
 };
 
+/// A storage that a recipe's result holds in another form, and whose own memory can therefore go.
+struct Original {
+  static constexpr int kAfterRun = std::numeric_limits<int>::max();
+
+  int storage = 0;
+  int64_t bytes = 0;
+  /// The program is done with that memory after this recipe, or after a complete run.
+  int after = kAfterRun;
+  std::function<void(const void* packed, void* plain)> unpack;
+};
+
 class Executable {
  public:
   virtual ~Executable() = default;
@@ -37,6 +48,8 @@ class Executable {
   std::vector<std::shared_ptr<const Executable>> recipes;
   /// For a recipe: equal for two, of any programs, that do the same to their storages.
   int64_t identity = 0;
+  /// For a recipe.
+  std::optional<Original> original;
   std::vector<PrivateOutput> private_outputs;
 };
 

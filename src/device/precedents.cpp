@@ -34,7 +34,7 @@ Precedent::Precedent(std::shared_ptr<const Executable> plan, const Trace& trace,
       parameters_(count(trace.parameters())) {
   for (const Slot& slot : trace.slots()) {
     reaches_.push_back({trace.length_of(count(reaches_)), slot.start > 0});
-    reads_private_layout_ |= slot.layout_at >= 0;
+    reads_private_layout_ |= slot.layout_at >= 0 || slot.spacing_at >= 0;
   }
   for (const Port& port : plan_->interface().ports) {
     if (port.role == Role::Fresh) fresh_bytes_ += port.bytes;
@@ -63,7 +63,7 @@ bool Precedent::is_followed_by(const DeviceTrace& trace, Progress& progress) con
     if (is_window ? slot.lowest_offset + length > trace.length_of(number)
                   : storage.bytes() != length * size_of(slot.dtype))
       return false;
-    if (storage.private_layout()) return false;
+    if (storage.private_layout() || storage.spacing()) return false;
   }
   return true;
 }

@@ -15,6 +15,9 @@ namespace {
 
 using Role = Port::Role;
 
+// Less than this in two copies harms nobody, and may well be no weights.
+constexpr int64_t kLeastWorthFreeing = int64_t{16} << 20;
+
 void hand_over(const Executable& executable, const DeviceTrace& trace, Buffers& buffers) {
   for (const Port& port : executable.interface().ports) {
     if (port.role == Role::Fresh || port.role == Role::Returned)
@@ -24,6 +27,7 @@ void hand_over(const Executable& executable, const DeviceTrace& trace, Buffers& 
   for (int number = 0; number < count(trace.slots()); ++number) {
     const Slot& slot = trace.slots()[number];
     if (slot.layout_at >= 0 && slot.is_written) trace.storage(number).set_private_layout({});
+    if (slot.grows_from >= 0) trace.storage(number).continue_from(trace.storage(slot.grows_from));
   }
   for (const auto& [storage, rows, columns] : executable.private_outputs) {
     trace.storage(storage).set_private_layout(
@@ -106,6 +110,9 @@ void Run::bind(const Port& port) {
   const auto& [role, buffer, number, bytes, first_use, first_write] = port;
   if (role == Role::Kept) {
     buffers_.own(buffer, kept(*executable_.recipes[number]));
+    free_originals(number);
+  } else if (role == Role::Existing && trace_.slots()[number].spacing_at >= 0) {
+    buffers_.own(buffer, trace_.storage(number).spaced_memory(trace_.spacing_of(number)));
   } else if (role == Role::Existing) {
     // Owned, so that even a thread that races with this one cannot free it.
     const bool is_private = trace_.slots()[number].layout_at >= 0;
@@ -137,6 +144,11 @@ Outcome Run::compute() {
 bool Run::deliver(const Outcome& outcome) {
   metrics().kernel_launches += outcome.kernel_launches;
   if (outcome.is_complete) hand_over(executable_, trace_, buffers_);
+  if (outcome.is_complete && !packed_.empty() && packed_bytes_ >= kLeastWorthFreeing) {
+    free_originals(Original::kAfterRun);
+    // No later panels will take their place.
+    release_idle_blocks();
+  }
   if (!outcome.error) return outcome.is_complete;
   // Memory has run out. Operator by operator, all that precedes the one at fault is still done.
   for (const Port& port : executable_.interface().ports) {
@@ -209,7 +221,22 @@ Memory Run::kept(const Executable& recipe) {
   }
   ++metrics().recipes_run;
   settle(fresh);
+  if (const std::optional<Original>& original = recipe.original;
+      original && original->bytes == trace_.storage(original->storage).bytes()) {
+    packed_.emplace_back(&*original, fresh.memory);
+    packed_bytes_ += original->bytes;
+  }
   return fresh.memory;
+}
+
+void Run::free_originals(int after) {
+  if (packed_bytes_ < kLeastWorthFreeing) return;
+  const auto is_due = [&](const auto& each) { return each.first->after <= after; };
+  for (const auto& each : packed_) {
+    if (is_due(each))
+      trace_.storage(each.first->storage).keep_only(each.second, each.first->unpack);
+  }
+  std::erase_if(packed_, is_due);
 }
 
 void install_runner(Host& host, std::unique_ptr<Backend> backend) {

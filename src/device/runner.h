@@ -66,6 +66,8 @@ class Run {
   Storage::Derived& entry_for(const Executable& recipe) const;
   const Words& versions_for(const Executable& recipe) const;
   Memory kept(const Executable& recipe);
+  /// Of those that are due after that recipe.
+  void free_originals(int after);
   void give_back_context();
 
   Runner& runner_;
@@ -73,6 +75,10 @@ class Run {
   const DeviceTrace& trace_;
   Buffers buffers_;
   std::unique_ptr<Context> context_;
+  /// What this run has packed, while its storages still have their own memory, and its bytes in
+  /// all.
+  std::vector<std::pair<const Original*, Memory>> packed_;
+  int64_t packed_bytes_ = 0;
 };
 
 /// Names the framework and the CPU's back end. Call it once, before anything is recorded.

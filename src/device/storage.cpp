@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace wick {
 namespace {
@@ -41,6 +42,15 @@ Memory in_eager_layout(const void* data, int64_t bytes, const Transposition& lay
   return memory;
 }
 
+Memory respaced(const void* data, int64_t bytes, Spacing from, int64_t pitch) {
+  Memory memory = allocate(from.rows * pitch);
+  for (int64_t row = 0; row < from.rows; ++row) {
+    std::memcpy(static_cast<char*>(memory.get()) + row * pitch,
+                static_cast<const char*>(data) + row * from.pitch, bytes / from.rows);
+  }
+  return memory;
+}
+
 }  // namespace
 
 Storage::~Storage() { all_pinned_bytes -= pinned_bytes_; }
@@ -50,7 +60,38 @@ const Memory& Storage::memory() {
   if (!has_memory()) assign(allocate(bytes_));
   if (!is_on_host()) take_host_copy(Residence{.remote = remote_, .bytes = bytes_}.fetch());
   if (private_layout_) assign(in_eager_layout(memory_.get(), bytes_, *private_layout_));
+  if (spacing_) assign(respaced(memory_.get(), bytes_, *spacing_, bytes_ / spacing_->rows));
+  if (unpack_) {
+    // The version stays, and with it all that has been derived.
+    Memory plain = allocate(bytes_);
+    std::exchange(unpack_, nullptr)(memory_.get(), plain.get());
+    memory_ = std::move(plain);
+  }
   return memory_;
+}
+
+const Memory& Storage::spaced_memory(Spacing spacing) {
+  if (spacing_ == spacing) return memory_;
+  if (!spacing_ || spacing_->rows != spacing.rows) memory();
+  const Spacing present = spacing_.value_or(Spacing{spacing.rows, bytes_ / spacing.rows});
+  assign(respaced(memory_.get(), bytes_, present, spacing.pitch));
+  spacing_ = spacing;
+  return memory_;
+}
+
+void Storage::continue_from(Storage& shorter) {
+  assign(shorter.memory_);
+  spacing_ = shorter.spacing_;
+  shorter.assign(nullptr);
+}
+
+void Storage::keep_only(Memory packed, Unpack unpack) {
+  // Memory that it does not own has no count at all.
+  if (was_packed_ || memory_.use_count() != 1 || is_address_known_ || private_layout_ || spacing_)
+    return;
+  memory_ = std::move(packed);
+  unpack_ = std::move(unpack);
+  was_packed_ = true;
 }
 
 void Storage::assign(Memory memory, int64_t bytes) {
@@ -60,6 +101,8 @@ void Storage::assign(Memory memory, int64_t bytes) {
   bytes_ = bytes;
   resident_bytes_ = memory_ ? bytes : 0;
   private_layout_.reset();
+  spacing_.reset();
+  unpack_ = nullptr;
   failure_ = nullptr;
   mark_changed();
 }

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -19,6 +20,14 @@ class Recorder;
 struct Transposition {
   int64_t rows, columns;  // In eager's layout.
   int element_bytes;
+};
+
+/// The layout of a storage that grows: equal rows, each with room after it.
+struct Spacing {
+  int64_t rows = 0;
+  int64_t pitch = 0;  // In bytes.
+
+  bool operator==(const Spacing&) const = default;
 };
 
 /// Except for `release`, use it under the device lock.
@@ -72,6 +81,17 @@ class Storage {
   void set_private_layout(std::optional<Transposition> layout) { private_layout_ = layout; }
   const Memory& private_memory() const { return memory_; }
 
+  /// This layout too lasts until someone asks for `memory`.
+  const std::optional<Spacing>& spacing() const { return spacing_; }
+  const Memory& spaced_memory(Spacing spacing);
+  /// Takes the spaced memory of a storage that nothing holds, and whose rows begin its own.
+  void continue_from(Storage& shorter);
+
+  using Unpack = std::function<void(const void* packed, void* plain)>;
+  /// Frees its memory for a packed form, until someone asks for `memory`. It declines if that has
+  /// happened before, or if others see the memory.
+  void keep_only(Memory packed, Unpack unpack);
+
   /// No two contents of any two storages have the same version.
   int64_t version() const { return version_; }
   /// If the host has a current copy, that is the one that has changed.
@@ -109,6 +129,9 @@ class Storage {
   bool is_stale_ = false;  // Of `memory_`.
   bool is_address_known_ = false;
   std::optional<Transposition> private_layout_;
+  std::optional<Spacing> spacing_;
+  Unpack unpack_;  // If `memory_` is packed.
+  bool was_packed_ = false;
   int64_t version_ = 0;
   int64_t first_version_ = 0;
   std::exception_ptr failure_;

@@ -237,6 +237,13 @@ Value scan(Arith combine, Value x, int64_t axis) {
   return add(Op::Scan, x.shape(), {x}, {{wrap_axis(axis, x.rank())}}, combine);
 }
 
+Value positions_of_lowest(Value keys, Extent how_many) {
+  const Shape rows = part(keys.shape(), 0, -1);
+  const Node sort{.op = Op::Sort, .dtype = DType::I64, .shape = {numel(rows), how_many}};
+  return reshape(keys.graph().add(sort, {reshape(keys, {numel(rows), keys.size(-1)})}),
+                 joined(rows, {how_many}));
+}
+
 Value matmul(Value a, Value b) {
   return add(Op::Matmul, joined(part(a.shape(), 0, -1), {b.size(-1)}), {a, b});
 }

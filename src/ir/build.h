@@ -67,6 +67,8 @@ Value reduce(Arith combine, Value x, const Axes& axes);
 inline Value sum(Value x, const Axes& axes) { return reduce(Arith::Add, x, axes); }
 Value mean(Value x, const Axes& axes);
 Value scan(Arith combine, Value x, int64_t axis);
+/// See Op::Sort. The rows run along the last axis.
+Value positions_of_lowest(Value keys, Extent how_many);
 
 Value matmul(Value a, Value b);
 /// The same as a reduction, which takes any type.

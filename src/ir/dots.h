@@ -5,12 +5,16 @@
 //
 //   left   right                  sums
 //   u8     i32: four i8           i32
+//   i8     i32: four i8           i32
 //   i16    i16: two i8            i32
 //   bf16   i32: two bf16          f32
 //
 // With `kNibbles`, the right operand is i32 and the sums are f32. Each block of 32 terms then has
 // four rows of eight signed nibbles, and a fifth with the bits of its scale. The left operand may
 // also be f32.
+//
+// With `kPairs`, the left operand is u8, and two products are summed in 16 bits first. Its elements
+// are then below 128, or else meet nibbles.
 #pragma once
 
 #include "ir/dtype.h"

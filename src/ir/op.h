@@ -24,6 +24,8 @@ enum class Op : uint8_t {
                 // of stride 0 may hit an element twice. With `immediate` set, `arith` combines.
   Reduce,       // Combines with `arith`. The reduced axes stay, with extent 1.
   Scan,         // The running combination along one axis.
+  Sort,         // For each row of [rows, n], of i32 or i64, the positions of its k lowest elements
+                // in ascending order: [rows, k]. Equal ones keep their order.
   Matmul,       // [batch..., m, k] times [batch..., k, n], of floats or of i32.
   Convolution,  // (input [n, c, space...], weight [out, c / groups, window...]), with no padding.
                 // The input may have positions to spare. It and the next may be `kDirect`.
@@ -32,6 +34,7 @@ enum class Op : uint8_t {
               // be packed as [outer..., panels, k, width], and may have a narrower type. So may
               // the left one, as dots.h describes.
   Depthwise,  // As Contract, but each column has its own left operand: [outer..., k..., n].
+              // That may be bytes, which are summed as f32.
   Winograd,   // A convolution of [n, h, w, c] with no padding, whose window follows from the
               // result's shape [n, rows, columns, out]. `immediate` is its WinogradTiling's side.
               // The weights are transformed [panels, points, c, width], or plain 3x3 ones
@@ -41,27 +44,29 @@ enum class Op : uint8_t {
                      // sums over parts of the patches: [parts, panels, c, 9, width].
   Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s],
               // [fill]]), with the flags below as `immediate`. It gives, flat, the result
-              // [b, l, h, g, d] and then each softmax's log-sum-exp [b, h, g, l].
+              // [b, l, h, g, d] and then each softmax's log-sum-exp [b, h, g, l]. For few
+              // queries, key and value may share a narrower type.
   AttentionGradient,  // (query, key, value, scale, the result's gradient, log-sum-exp, the dot
                       // products of result and gradient, [mask]). It gives, flat, the gradients of
                       // the query [b, l, h, g, d], the key [b, s, h, d] and the value.
   Copy,               // The operand, with its order of axes pinned: views do not fold across it.
                       // It may be `kStored`.
   Keep,               // A copy that later runs reuse until a storage that it comes from changes.
+                      // A second operand is a matrix, all of one storage, that it holds in panels.
   Check,              // An effect: the program fails unless the scalar operand is true.
   Library,  // Runs instruction `immediate` of the trace on the host framework's kernel. The
             // operands are the contents of the storages `reads`. An effect if it `may_fail`.
   Result,   // (library call): what storage `immediate` holds after the call.
 };
 
-/// The lanes of attention's kernel run along the queries. Fewer than this are better served by two
-/// matmuls, and their scores take little memory.
+/// With fewer queries, attention's lanes run along the features, and its scores take little memory.
 inline constexpr int64_t kFewestFusedQueries = 8;
 
 /// Of a convolution or a correlation: each result is computed from its own terms alone.
 inline constexpr int64_t kDirect = 1;
 /// Of a contraction: see dots.h.
 inline constexpr int64_t kNibbles = 1;
+inline constexpr int64_t kPairs = 2;
 /// Of a copy: it reaches memory where it stands in the graph.
 inline constexpr int64_t kStored = 1;
 
@@ -82,7 +87,7 @@ struct OpTraits {
     kInlinable = 4,
     /// A sum of products of its first two operands, to which an epilogue can be fused.
     kContraction = 8,
-    /// It multiplies matrices too, but as a kernel with nothing fused into it.
+    /// A kernel with nothing fused into it.
     kRoutine = 16,
     /// It can stop the program, and so stays even if nothing needs its value.
     kEffect = 32,
@@ -94,8 +99,8 @@ struct OpTraits {
   std::string_view name;
   int flags = 0;
   std::array<std::string_view, 3> attribute_names;
-  /// The word that stands for an immediate of 1.
-  std::string_view keyword;
+  /// The words that stand for the lowest bits of the immediate.
+  std::array<std::string_view, 2> keywords;
 
   constexpr bool has(int any) const { return (flags & any) != 0; }
   constexpr std::span<const std::string_view> attributes() const {
@@ -118,16 +123,17 @@ inline constexpr std::array kOpTraits = [] {
       {Op::Update, "update", 0, {"shape", "strides", "offset"}},
       {Op::Reduce, "reduce", 0, {"axes"}},
       {Op::Scan, "scan", 0, {"axis"}},
+      {Op::Sort, "sort", kRoutine},
       {Op::Matmul, "matmul", kContraction},
-      {Op::Convolution, "convolution", kContraction, {"stride", "dilation"}, "direct"},
-      {Op::Correlation, "correlation", kContraction, {"stride", "dilation"}, "direct"},
-      {Op::Contract, "contract", kCpuOnly | kContraction, {}, "nibbles"},
+      {Op::Convolution, "convolution", kContraction, {"stride", "dilation"}, {"direct"}},
+      {Op::Correlation, "correlation", kContraction, {"stride", "dilation"}, {"direct"}},
+      {Op::Contract, "contract", kCpuOnly | kContraction, {}, {"nibbles", "pairs"}},
       {Op::Depthwise, "depthwise", kCpuOnly | kContraction},
       {Op::Winograd, "winograd", kCpuOnly | kContraction | kNumbered},
       {Op::WinogradGradient, "winograd_gradient", kCpuOnly | kRoutine | kNumbered},
       {Op::Attention, "attention", kRoutine | kNumbered},
       {Op::AttentionGradient, "attention_gradient", kRoutine | kNumbered},
-      {Op::Copy, "copy", kInlinable, {}, "stored"},
+      {Op::Copy, "copy", kInlinable, {}, {"stored"}},
       {Op::Keep, "keep", kCpuOnly},
       {Op::Check, "check", kEffect},
       {Op::Library, "library", kEffect | kNumbered, {"reads", "writes", "may_fail"}},

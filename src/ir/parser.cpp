@@ -172,9 +172,11 @@ class Parser {
     parse_operation(node);
     const OpTraits& traits = traits_of(node.op);
     if (traits.has(OpTraits::kNumbered)) node.immediate = index();
-    if (!traits.keyword.empty() && peek() == traits.keyword[0]) {
-      if (word() != traits.keyword) error("expected '", traits.keyword, "' or an operand");
-      node.immediate = 1;
+    for (int bit = 0; bit < count(traits.keywords); ++bit) {
+      const std::string_view keyword = traits.keywords[bit];
+      if (keyword.empty() || peek() != keyword[0]) continue;
+      if (word() != keyword) error("expected '", keyword, "' or an operand");
+      node.immediate |= 1 << bit;
     }
     if (node.op == Op::Constant) node.immediate = literal(node.dtype).bits;
     while (peek() == '%') node.operands.push_back(use());

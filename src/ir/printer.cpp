@@ -11,7 +11,10 @@ void print(std::ostream& out, const Node& node) {
   if (node.combines()) out << ' ' << name_of(node.arith);
   if (node.op == Op::Constant) out << ' ' << Literal{node.dtype, node.immediate};
   if (traits.has(OpTraits::kNumbered)) out << ' ' << node.immediate;
-  if (!traits.keyword.empty() && node.immediate != 0) out << ' ' << traits.keyword;
+  for (int bit = 0; bit < count(traits.keywords); ++bit) {
+    if (!traits.keywords[bit].empty() && (node.immediate >> bit & 1) != 0)
+      out << ' ' << traits.keywords[bit];
+  }
   for (const int operand : node.operands) out << " %" << operand;
   for (int i = 0; i < count(node.attributes); ++i) {
     out << ' ' << traits.attributes()[i] << "=[" << join(node.attributes[i], ",") << ']';

@@ -70,9 +70,12 @@ class NodeVerifier {
         axis();
         [[fallthrough]];
       case Op::Copy:
-      case Op::Keep:
         takes(1);
         return require(shape_ == operand_shape(0), "it has its operand's shape");
+      case Op::Keep:
+        return keep();
+      case Op::Sort:
+        return sort();
       case Op::Matmul:
         return matmul();
       case Op::Convolution:
@@ -221,6 +224,22 @@ class NodeVerifier {
     require(shape_ == expected, "the reduced axes have extent 1 and the others stay");
   }
 
+  void keep() const {
+    require(operands() == 1 || (operands() == 2 && operand_shape(1).size() == 2),
+            "it takes one operand, and perhaps a matrix");
+    require(node_.dtype == operand(0).dtype && shape_ == operand_shape(0),
+            "it has its operand's type and shape");
+  }
+
+  void sort() const {
+    require(operands() == 1 && node_.dtype == DType::I64 &&
+                (operand(0).dtype == DType::I32 || operand(0).dtype == DType::I64),
+            "it takes one operand of i32 or i64, and gives i64");
+    const Words keys = operand_shape(0);
+    require(rank() == 2 && keys.size() == 2 && shape_[0] == keys[0] && shape_[1] <= keys[1],
+            "[rows, n] gives [rows, k], for k up to n");
+  }
+
   void takes_two_floats() const {
     takes(2);
     require(node_.dtype == DType::F32 || node_.dtype == DType::F64, "it takes f32 or f64");
@@ -260,14 +279,20 @@ class NodeVerifier {
   int64_t contraction_types(int64_t terms) const {
     const DType left = operand(0).dtype;
     const DType right = operand(1).dtype;
-    if (node_.immediate == kNibbles) {
+    const bool has_bytes = left == DType::U8 || left == DType::I8;
+    require((node_.immediate & kPairs) == 0 || left == DType::U8, "only u8 is summed in pairs");
+    if (node_.op == Op::Depthwise && has_bytes) {
+      require(node_.dtype == DType::F32 && right == DType::F32, "bytes meet f32, and give f32");
+      return terms;
+    }
+    if ((node_.immediate & kNibbles) != 0) {
       require(node_.op == Op::Contract && node_.dtype == DType::F32 && right == DType::I32 &&
-                  (left == DType::U8 || left == DType::I16 || left == DType::F32) &&
+                  (has_bytes || left == DType::I16 || left == DType::F32) &&
                   terms % kBlockTerms == 0,
-              "whole blocks of u8, i16 or f32 meet nibbles in i32, and give f32");
+              "whole blocks of bytes, i16 or f32 meet nibbles in i32, and give f32");
       return terms / kBlockTerms * kBlockRows;
     }
-    if (left == DType::U8 || left == DType::I16 || left == DType::BF16) {
+    if (has_bytes || left == DType::I16 || left == DType::BF16) {
       require(node_.op == Op::Contract && node_.dtype == sum_type(left) &&
                   right == word_type(left) && operand_shape(0).back() % terms_per_word(left) == 0,
               "whole words of a narrow left operand meet their own kind of word");
@@ -302,12 +327,19 @@ class NodeVerifier {
   }
 
   void attention() const {
-    takes(std::max(operands(), 4));
+    require(operands() >= 4, "it has the right number of operands");
     const Words query = operand_shape(0);
     const Words key = operand_shape(1);
     require((node_.dtype == DType::F32 || node_.dtype == DType::F64) && query.size() == 5 &&
                 key.size() == 4,
             "it takes f32 or f64, with queries of rank 5 and keys of rank 4");
+    const bool may_be_narrow = node_.op == Op::Attention && query[3] < kFewestFusedQueries &&
+                               size_of(operand(1).dtype) < size_of(node_.dtype);
+    for (int i = 0; i < operands(); ++i) {
+      const bool is_narrow = may_be_narrow && (i == 1 || i == 2);
+      require(operand(i).dtype == (is_narrow ? operand(1).dtype : node_.dtype),
+              "operands have the result's type");
+    }
     const Words rows = part(query, 0, 4);
     const Words keys = {query[0], query[1], key[2], query[4]};
     std::vector<Words> expected = {query, keys, keys, {}};

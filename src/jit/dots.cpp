@@ -8,7 +8,9 @@ namespace {
 
 /// Empty if there is none for vectors of that width.
 std::string intrinsic_for(const Processor& processor, DType factors, int lanes) {
-  if (processor.architecture != "x86_64" || lanes < 4 || lanes > processor.word_lanes) return "";
+  if (processor.architecture != "x86_64" || lanes < 4 || lanes > processor.word_lanes ||
+      factors == DType::I8)
+    return "";
   if (factors == DType::I16) {
     return lanes == 4   ? "llvm.x86.sse2.pmadd.wd"
            : lanes == 8 ? "llvm.x86.avx2.pmadd.wd"
@@ -52,11 +54,43 @@ LLVMValueRef by_fields(const Writer& writer, DType factors, int lanes, const Llv
 
 LLVMValueRef emit_dot(const Writer& writer, const Processor& processor, DType factors, int lanes,
                       const LlvmValues& operands) {
+  if (factors == DType::I8 && lanes == 4 && processor.features == "+dotprod") {
+    LLVMTypeRef bytes = writer.type(DType::I8, 4 * lanes);
+    return writer.intrinsic(
+        "llvm.aarch64.neon.sdot", {writer.type(DType::I32, lanes), bytes},
+        {operands[0], LLVMBuildBitCast(writer.builder(), operands[1], bytes, ""),
+         LLVMBuildBitCast(writer.builder(), operands[2], bytes, "")});
+  }
   const std::string name = intrinsic_for(processor, factors, lanes);
   if (name.empty()) return by_fields(writer, factors, lanes, operands);
   if (factors != DType::I16) return writer.intrinsic_on_bits(name, operands);
   return LLVMBuildAdd(writer.builder(), operands[0],
                       writer.intrinsic_on_bits(name, {operands[1], operands[2]}), "");
+}
+
+LLVMValueRef emit_pairs(const Writer& writer, const Processor& processor, int lanes,
+                        const LlvmValues& operands) {
+  LLVMBuilderRef builder = writer.builder();
+  LlvmValues halves;
+  for (LLVMValueRef words : operands)
+    halves.push_back(LLVMBuildBitCast(builder, words, writer.type(DType::I16, 2 * lanes), ""));
+  LLVMValueRef total = halves[0];
+  if (lanes >= 8 && lanes <= processor.word_lanes) {
+    const auto name = lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw" : "llvm.x86.avx512.pmaddubs.w.512";
+    total =
+        LLVMBuildAdd(builder, total, writer.intrinsic_on_bits(name, {halves[1], halves[2]}), "");
+  } else {
+    const auto bits = [&](int number) { return writer.constant({DType::I16, number}, 2 * lanes); };
+    for (const int shift : {0, 8}) {
+      const auto top = [&](int side) {
+        return LLVMBuildShl(builder, halves[side], bits(shift), "");
+      };
+      LLVMValueRef product = LLVMBuildMul(builder, LLVMBuildLShr(builder, top(1), bits(8), ""),
+                                          LLVMBuildAShr(builder, top(2), bits(8), ""), "");
+      total = LLVMBuildAdd(builder, total, product, "");
+    }
+  }
+  return LLVMBuildBitCast(builder, total, writer.type(DType::I32, lanes), "");
 }
 
 }  // namespace wick::jit

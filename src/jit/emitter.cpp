@@ -102,6 +102,8 @@ class Emitter {
       }
       case Kind::Dot:
         return emit_dot(writer_, processor_, static_cast<DType>(immediate), lanes, operands);
+      case Kind::Pairs:
+        return emit_pairs(writer_, processor_, lanes, operands);
       case Kind::Widen: {
         LLVMValueRef bytes =
             LLVMBuildBitCast(builder_, operands[0], writer_.type(DType::I8, 2 * lanes), "");

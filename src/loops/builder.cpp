@@ -148,6 +148,17 @@ Regs Builder::transpose(Regs rows) {
   return rows;
 }
 
+Reg Builder::sum_of_each(Regs rows) {
+  for (int block = 1; block < count(rows); block *= 2) {
+    for (int row = 0; row < count(rows); row += 2 * block) {
+      const Regs pair = {rows[row], rows[row + block]};
+      rows[row] = pure(Kind::Exchange, pair[0].type(), pair, block) +
+                  pure(Kind::Exchange, pair[0].type(), pair, -block);
+    }
+  }
+  return rows[0];
+}
+
 Reg Builder::advance(Reg pointer, Reg elements) {
   if (known_integer(elements) == 0) return pointer;
   const int lanes = std::max(pointer.lanes(), elements.lanes());
@@ -158,6 +169,14 @@ Reg Builder::dot(Reg sums, Reg left, Reg right, DType factors) {
   if (right.dtype() == DType::I16) right = pure(Kind::Widen, {DType::I32, right.lanes()}, {right});
   return pure(Kind::Dot, sums.type(), {sums, splat(left, sums.lanes()), right},
               static_cast<int64_t>(factors));
+}
+
+Reg Builder::add_pairs(Reg halves, Reg left, Reg right) {
+  return pure(Kind::Pairs, halves.type(), {halves, splat(left, halves.lanes()), right});
+}
+
+Reg Builder::add_halves(Reg sums, Reg halves) {
+  return dot(sums, constant({DType::I32, 0x10001}), halves, DType::I16);
 }
 
 Reg Builder::load(Reg pointer, int lanes, Reg mask) {

@@ -56,10 +56,17 @@ class Builder {
   Reg reverse(Reg vector) { return pure(Kind::Reverse, vector.type(), {vector}); }
   /// Of a square: as many vectors as each has lanes, a power of two.
   Regs transpose(Regs rows);
+  /// Of such a square: each lane is the sum of one vector.
+  Reg sum_of_each(Regs rows);
 
   /// `left` is one word of such `factors`. Words of i16 may meet a `right` of i16, which holds
   /// bytes.
   Reg dot(Reg sums, Reg left, Reg right, DType factors);
+
+  /// See Kind::Pairs. `left` is one word.
+  Reg add_pairs(Reg halves, Reg left, Reg right);
+  /// Adds both halves of each lane to its sum.
+  Reg add_halves(Reg sums, Reg halves);
 
   Reg advance(Reg pointer, Reg elements);
   Reg advance(Reg pointer, int64_t elements) { return advance(pointer, index(elements)); }

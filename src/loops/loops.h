@@ -33,6 +33,8 @@ enum class Kind : uint8_t {
   Reverse,    // The operand's lanes, last first.
   Dot,        // (sums, left, right) adds the dot product of each lane's two i32. `immediate` is the
               // DType of the left's fields. The right's are signed, and as wide.
+  Pairs,      // (sums, left, right), of i32, adds to each half of a lane the two products of u8 and
+              // i8 there. Nothing may leave 16 bits.
   Widen,      // From two i8 in each i16, to two i16 in each i32.
   Advance,    // (pointer, elements). A vector of elements gives a vector of pointers.
   Load,       // (pointer, [mask]). Contiguous, or a gather. Masked lanes give zero.

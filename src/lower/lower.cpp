@@ -80,8 +80,7 @@ Graph lower(const Trace& trace, const Shape& extents, const std::vector<bool>& o
   }
   for (int storage = 0; storage < count(outputs); ++storage) {
     if (!outputs[storage] || storages.length(storage) == 0) continue;
-    graph.outputs.push_back(
-        {storage, storages.contents(storage).id(), trace.slots()[storage].existed});
+    graph.outputs.push_back(storages.output(storage));
   }
   return graph;
 }

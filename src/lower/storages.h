@@ -2,6 +2,8 @@
 // bytes. Reading through a view is then an index map of that value, and writing gives a new value.
 #pragma once
 
+#include <map>
+
 #include "ir/build.h"
 #include "trace/trace.h"
 
@@ -20,12 +22,23 @@ class Storages {
   Value read(const Argument& tensor) { return view(contents(tensor.storage), tensor.view); }
   /// Casts and broadcasts the value to fit.
   void write(const Argument& tensor, Value value);
+  /// What the program must write, for the storage to have its present contents.
+  Output output(int storage);
 
  private:
+  /// All the memory of a storage that another continues, with the room after its rows.
+  Value spaced(int storage);
+  /// Where a storage of that length lies in it.
+  View rows_in_spaced(int storage, Extent length) const;
+  /// The contents of a storage that continues another, from the concatenation that makes it.
+  Value appended(int storage, Value concatenation);
+
   Graph& graph_;
   const Trace& trace_;
   const Shape& extents_;
   std::vector<std::optional<Value>> contents_;
+  std::map<int, Value> spaced_;
+  std::map<int, Value> appended_;
 };
 
 }  // namespace wick

@@ -9,6 +9,7 @@ std::vector<Pass> portable_passes() {
       {"simplify", simplify},
       {"narrow_updates", narrow_updates},
       {"fuse_attention", fuse_attention},
+      {"group_heads", group_heads},
   };
 }
 

@@ -18,6 +18,9 @@ Graph narrow_updates(const Graph& graph);
 /// needs its scores or weights.
 Graph fuse_attention(const Graph& graph);
 
+/// Where attention's keys and values repeat each head, lets groups of queries share the one.
+Graph group_heads(const Graph& graph);
+
 struct Pass {
   std::string_view name;
   std::function<Graph(const Graph&)> run;

@@ -1,6 +1,7 @@
 #include "trace/trace.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 namespace wick {
 namespace {
@@ -92,6 +93,8 @@ class Trace::Decoder {
         argument.dtype = static_cast<DType>(small);
         argument.form = static_cast<Argument::Form>(large);
         if (flag == 0) argument.parameter = at_.parameters++;
+        if (flag == 0 && !trace_.first_equals_.empty())
+          argument.parameter = trace_.first_equals_[argument.parameter];
         argument.bits = flag == 0 ? trace_.parameters_[argument.parameter] : next();
         break;
       case Kind::Extent:
@@ -198,6 +201,21 @@ void Trace::note_private_layout(int slot, int64_t rows, int64_t columns) {
   extents_.insert(extents_.end(), {rows, columns});
 }
 
+void Trace::note_growth(int shorter, int longer, int64_t rows, int64_t pitch) {
+  structure_.insert(structure_.end(), {word({Kind::None, 2, 0, -2 - shorter}), longer});
+  slots_[longer].grows_from = shorter;
+  slots_[shorter].spacing_at = count(extents_);
+  extents_.insert(extents_.end(), {rows, pitch});
+}
+
+void Trace::join_equal_parameters() {
+  std::unordered_map<int64_t, int> firsts;
+  for (const int64_t bits : parameters_)
+    first_equals_.push_back(firsts.try_emplace(bits, count(first_equals_)).first->second);
+  structure_.push_back(word({Kind::None, 3, 0, -2}));
+  append_list(structure_, first_equals_);
+}
+
 void Trace::narrow_to_windows() {
   for (const auto [number, rank, offset_at] : shifted_) {
     const std::span shape(&extents_[offset_at] - 2 * int64_t{rank}, rank);
@@ -227,6 +245,7 @@ void Trace::clear() {
   slots_.clear();
   starts_.clear();
   shifted_.clear();
+  first_equals_.clear();
   may_fail_ = false;
   has_backward_ = false;
 }

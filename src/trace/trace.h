@@ -90,6 +90,10 @@ struct Slot {
   int length_at = 0;  // Where `extents` has its number of elements.
   /// Where `extents` has the rows and columns of its private layout, if the program reads that.
   int layout_at = -1;
+  /// If another storage continues it: where `extents` has its rows, and their distance.
+  int spacing_at = -1;
+  /// The slot that it continues, in the same memory.
+  int grows_from = -1;
   /// Whether the program may leave it in the private layout, as nobody is waiting for its bytes.
   bool may_be_private = false;
   /// Whether complex tensors use it, whose offsets must stay even.
@@ -139,9 +143,14 @@ class Trace {
   void expect_change(int slot);
   void expect_updates();
 
-  /// These two come after the updates.
+  /// These three come after the updates.
   void allow_private_layout(int slot) { slots_[slot].may_be_private = true; }
   void note_private_layout(int slot, int64_t rows, int64_t columns);
+  /// The longer slot is first written by a concatenation, whose rows begin with the shorter one's.
+  void note_growth(int shorter, int longer, int64_t rows, int64_t pitch);
+
+  /// Lets the program take scalars that are now equal for one, and so share the work on them.
+  void join_equal_parameters();
 
   /// Narrows each storage that existed to the window that its tensors reach, if that is at most
   /// half of it and not at its start. A loop over the rows of a tensor then has the same extents in
@@ -168,6 +177,8 @@ class Trace {
   std::vector<Slot> slots_;
   std::vector<Cursor> starts_;
   std::vector<Shifted> shifted_;
+  /// By parameter, if they have been joined: the first that equals it.
+  std::vector<int> first_equals_;
   bool may_fail_ = false;
   bool has_backward_ = false;
 };

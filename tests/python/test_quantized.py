@@ -57,8 +57,8 @@ def compiled(model, *inputs):
 def network():
     return nn.Sequential(
         *(nn.Conv2d(3, 8, 3, padding=1), nn.BatchNorm2d(8), nn.ReLU(), nn.MaxPool2d(2)),
-        *(nn.Conv2d(8, 12, 3, 2, 1), nn.Conv2d(12, 6, 1), nn.AdaptiveAvgPool2d(1)),
-        *(nn.Flatten(), nn.Linear(6, 5)),
+        *(nn.Conv2d(8, 12, 3, 2, 1), nn.Conv2d(12, 12, 3, 1, 1, groups=12), nn.Conv2d(12, 6, 1)),
+        *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(6, 5)),
     ).eval()
 
 
@@ -76,6 +76,50 @@ def test_torchaos_tensors_run_in_one_piece(scheme, run, products):
     assert_generated()
     assert torch_wick.metrics()["executions"] == 1
     assert products() == [scheme != "int8 weights"]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_layer_is_one_call_that_pytorchs_kernels_can_run_too(scheme, dtype):
+    layer, x = nn.Sequential(nn.Linear(128, 45)).to(dtype), torch.randn(7, 128).to(dtype)
+    x[1], x[2], x[3, 0] = 0, x[2].abs(), torch.nan
+    ao.quantize_(layer, SCHEMES[scheme])
+    assert_same(on_device(layer, x), layer(x))
+    with torch_wick.options(compile="auto"):
+        assert_same(on_device(layer, x[:5]), layer(x[:5]))
+    assert torch_wick.metrics()["library_calls"].keys() <= {"wick::quantized_linear"}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        ao.Int8DynamicActivationInt8WeightConfig(
+            set_inductor_config=False, granularity=ao.PerTensor()
+        ),
+        ao.Int8DynamicActivationInt8WeightConfig(
+            set_inductor_config=False, act_mapping_type=ao.MappingType.ASYMMETRIC
+        ),
+        ao.Int8WeightOnlyConfig(set_inductor_config=False, granularity=ao.PerGroup(32)),
+        ao.IntxWeightOnlyConfig(torch.int4, ao.PerAxis(0)),
+        ao.IntxWeightOnlyConfig(torch.int4, ao.PerGroup(32), ao.MappingType.ASYMMETRIC),
+    ],
+)
+def test_torchaos_other_schemes(config):
+    layer, x = nn.Sequential(nn.Linear(64, 20)), torch.randn(3, 64)
+    ao.quantize_(layer, config)
+    for _ in range(2):
+        assert_same(on_device(layer, x), layer(x))
+    assert_generated()
+
+
+@pytest.mark.parametrize(("columns", "dtype"), [(80, torch.float32), (128, torch.bfloat16)])
+def test_pytorchs_packed_int4_product(columns, dtype, products):
+    nibbles = torch.randint(16, (columns, 192), dtype=torch.int32)
+    packed = torch._convert_weight_to_int4pack_for_cpu(nibbles, 1)
+    x, table = torch.randn(5, 192).to(dtype), torch.randn(3, columns, 2).to(dtype)
+    is_known = torch.backends.cpu.get_cpu_capability().startswith("AVX")
+    check(torch._weight_int4pack_mm_for_cpu, x, packed, 64, table, generated=is_known)
+    assert any(products()) == is_known
 
 
 @pytest.mark.parametrize("run", [on_device, compiled])

@@ -108,8 +108,9 @@ class Generator {
         row_extents_(part(operands_.extents(), shaping.batch_rank, -1)),
         row_table_(builder_.scratch(DType::I64, kMostBlockRows * table_width())),
         run_table_(builder_.scratch(DType::I64, kMostStageRuns)),
-        step_(shaping.runs_are_contiguous ? builder.index(terms_per_word(shape_.left_dtype))
-                                          : arguments.step) {}
+        step_(shaping.runs_are_contiguous
+                  ? builder.index(shape_.has_words() ? terms_per_word(shape_.left_dtype) : 1)
+                  : arguments.step) {}
 
   // A task multiplies one block of rows by one span of panels.
   void generate() {
@@ -368,12 +369,12 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                                        const Machine& machine) {
   if (!nest.contraction) return std::nullopt;
   const Contraction& contraction = *nest.contraction;
-  const Target target =
-      seen_by_tile(machine.target, contraction.left_dtype, contraction.has_nibbles);
+  const Target target = seen_by_tile(machine.target, contraction.left_dtype,
+                                     contraction.has_nibbles, contraction.has_pairs);
   const auto [batch, rows, columns] = product_axes(nest, replay);
   AxisList runs = depth_axes(contraction, replay);
   // From here on, a step of the sum is a word of so many terms.
-  const int terms = terms_per_word(contraction.left_dtype);
+  const int terms = contraction.op == Op::Depthwise ? 1 : terms_per_word(contraction.left_dtype);
   if (terms > 1) runs.back() = {runs.back().extent / terms, {terms}};
   const int64_t depth = volume(runs);
   const Axis run = runs.empty() ? Axis{1, {1}} : runs.back();
@@ -404,6 +405,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   tile.is_ragged = (tile.is_depthwise || !is_packed) && columns.extent % width != 0;
   tile.left_dtype = contraction.left_dtype;
   tile.has_nibbles = contraction.has_nibbles;
+  tile.has_pairs = contraction.has_pairs;
   tile.unroll = tile.has_nibbles              ? kBlockTerms / terms
                 : shaping.runs_are_contiguous ? depth_unroll(run.extent)
                                               : 1;

@@ -29,6 +29,7 @@ struct Shaping {
   int stride = 0;  // From one result to the next, in taps.
   int strip = 0;
   bool is_masked = false;
+  DType left_dtype = DType::F32;
   DType right_dtype = DType::F32;
 };
 
@@ -72,8 +73,9 @@ class Generator {
           [&](Reg channel) {
             const Reg mask =
                 shaping_.is_masked ? tail_mask(extents.back() - channel, shaping_.lanes) : Reg();
-            convolve(operands_.address(Contraction::kLeft, dtype_, joined(row, {first})), channel,
-                     mask);
+            convolve(
+                operands_.address(Contraction::kLeft, shaping_.left_dtype, joined(row, {first})),
+                channel, mask);
             builder_.loop(first_new, first + shaping_.strip, 1, [&](Reg x) {
               const Point point{joined(row, {x, channel}), form_.rank - 1, shaping_.lanes, mask};
               const Reg sum = builder_.advance(sums_, (x - first) * shaping_.lanes);
@@ -86,7 +88,7 @@ class Generator {
 
  private:
   void convolve(Reg corner, Reg channel, Reg mask) {
-    const auto [lanes, width, taps, stride, strip, is_masked, right_dtype] = shaping_;
+    const auto [lanes, width, taps, stride, strip, is_masked, left_dtype, right_dtype] = shaping_;
     const Reg panel = channel / width;
     const Reg weights = builder_.advance(operands_.address(Contraction::kRight, right_dtype, {}),
                                          panel * (arguments_.lines * taps - 1) * width + channel);
@@ -109,7 +111,7 @@ class Generator {
       taps.push_back(convert(builder_.load(address, shaping_.lanes), dtype_));
     }
     for (int x = 0; x < (shaping_.strip - 1) * shaping_.stride + shaping_.taps; ++x) {
-      const Reg element = builder_.load(input, shaping_.lanes, mask);
+      const Reg element = convert(builder_.load(input, shaping_.lanes, mask), dtype_);
       for (int result = 0; result < shaping_.strip; ++result) {
         const int tap = x - result * shaping_.stride;
         if (tap >= 0 && tap < shaping_.taps)
@@ -162,6 +164,7 @@ std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
                         static_cast<int>(step / taps.strides[0]),
                         strip_for(rows.back().extent),
                         columns.extent % lanes != 0,
+                        contraction.left_dtype,
                         contraction.right_dtype};
 
   const AxisList axes = joined(rows, {columns});

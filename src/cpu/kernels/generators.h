@@ -19,7 +19,10 @@ PlanKernel<Nest> plan_contraction;
 PlanKernel<Nest> plan_transposing;
 PlanKernel<Nest> plan_fused_loops;
 
-PlanKernel<Routine> plan_attention;
+// Of attention. The second also takes its gradient.
+PlanKernel<Routine> plan_few_queries;
+PlanKernel<Routine> plan_many_queries;
+PlanKernel<Routine> plan_sort;
 PlanKernel<Routine> plan_winograd_gradient;
 
 /// Asks them in turn.

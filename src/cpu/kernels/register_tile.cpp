@@ -49,16 +49,23 @@ Reg RegisterTile::place_of(int sum, Reg sums, Reg row_stride) const {
 }
 
 Reg RegisterTile::left_at(Reg address, int vector, Reg columns) const {
-  if (is_dotted(shape_.left_dtype)) return builder_.load_word(address);
+  if (shape_.has_words()) return builder_.load_word(address);
   if (!shape_.is_depthwise) return builder_.load(address);
   const int64_t shift = int64_t{vector} * shape_.lanes;
-  return builder_.load(builder_.advance(address, shift), shape_.lanes,
-                       shape_.is_ragged ? tail_mask(columns - shift, shape_.lanes) : Reg());
+  const Reg mask = shape_.is_ragged ? tail_mask(columns - shift, shape_.lanes) : Reg();
+  return convert(builder_.load(builder_.advance(address, shift), shape_.lanes, mask), dtype_);
+}
+
+Reg RegisterTile::no_sums() const {
+  return builder_.splat(builder_.constant({DType::I32, 0}), shape_.lanes);
 }
 
 Reg RegisterTile::add_product(Reg sum, Reg left, Reg right) const {
-  return is_dotted(shape_.left_dtype) ? builder_.dot(sum, left, right, shape_.left_dtype)
-                                      : mul_add(left, right, sum);
+  if (!shape_.has_words()) return mul_add(left, right, sum);
+  if (!shape_.has_pairs) return builder_.dot(sum, left, right, shape_.left_dtype);
+  // All the products of a block of nibbles fit the halves.
+  if (shape_.has_nibbles) return builder_.add_pairs(sum, left, right);
+  return builder_.add_halves(sum, builder_.add_pairs(no_sums(), left, right));
 }
 
 Reg RegisterTile::scale_at(Reg panel, int vector) const {
@@ -71,24 +78,28 @@ Reg RegisterTile::right_at(Reg panel, int step, int vector) const {
   const int steps_per_row = shape_.has_nibbles ? kNibblesPerWord / terms_per_word(left) : 1;
   const int64_t place = step / steps_per_row * shape_.width() + vector * shape_.lanes;
   Reg row = builder_.load(builder_.advance(panel, place), shape_.lanes);
-  if (!shape_.has_nibbles) return is_dotted(left) ? row : convert(row, dtype_);
+  if (!shape_.has_nibbles) return shape_.has_words() ? row : convert(row, dtype_);
+  if (shape_.has_pairs) {
+    // Extends each sign within its byte, by way of a bias of 8.
+    row = row ^ 0x88888888;
+    return (((step % 2 == 0 ? row >> 4 : row) & 0x0f0f0f0f) + 0x78787878) ^ 0x80808080;
+  }
   if (step % steps_per_row != 0) row = row << (4 * (step % steps_per_row));
-  if (is_dotted(left)) return row & (left == DType::U8 ? 0xf0f0f0f0 : 0xf000f000);
+  if (is_dotted(left)) return row & (size_of(left) == 1 ? 0xf0f0f0f0 : 0xf000f000);
   return builder_.cast(row >> 28, dtype_) * scale_at(panel, vector);
 }
 
 RegisterTile::State RegisterTile::multiply(const State& state, const Regs& left, Reg length,
                                            Reg stride, Reg columns) const {
   // Integers are summed exactly within a block, and then scaled.
-  const bool sums_blocks = shape_.has_nibbles && is_dotted(shape_.left_dtype);
+  const bool sums_blocks = shape_.has_nibbles && shape_.has_words();
   return builder_.loop(builder_.index(0), length, shape_.unroll, state, [&](Reg k, State next) {
     Reg& panel = next.end()[-2];
     Reg& ahead = next.back();
     for (int i = 0; i < shape_.prefetches; ++i)
       builder_.prefetch(builder_.advance(ahead, i * kLineBytes / size_of(panel.dtype())), 2);
     Regs sums = part(next, 0, -2);
-    if (sums_blocks)
-      std::ranges::fill(sums, builder_.splat(builder_.constant({DType::I32, 0}), shape_.lanes));
+    if (sums_blocks) std::ranges::fill(sums, no_sums());
     for (int step = 0; step < shape_.unroll; ++step) {
       Regs right;
       for (int v = 0; v < shape_.vectors; ++v) right.push_back(right_at(panel, step, v));
@@ -102,6 +113,7 @@ RegisterTile::State RegisterTile::multiply(const State& state, const Regs& left,
       }
     }
     for (int i = 0; i < count(sums); ++i) {
+      if (sums_blocks && shape_.has_pairs) sums[i] = builder_.add_halves(no_sums(), sums[i]);
       next[i] = sums_blocks ? mul_add(builder_.cast(sums[i], dtype_),
                                       scale_at(panel, i % shape_.vectors), next[i])
                             : sums[i];

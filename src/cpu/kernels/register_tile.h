@@ -18,10 +18,12 @@ struct TileShape {
   bool is_ragged = false;
   /// Whether each row has a vector of left elements, and not one for all columns.
   bool is_depthwise = false;
-  /// If it is narrow, a step of the sum is one word of it.
   DType left_dtype = DType::F32;
   bool has_nibbles = false;
+  bool has_pairs = false;
 
+  /// Whether a step of the sum is one word of the left operand.
+  bool has_words() const { return !is_depthwise && is_dotted(left_dtype); }
   int width() const { return vectors * lanes; }
   /// The elements of a panel that so many steps take, in whole turns of the loop.
   template <typename Number>
@@ -65,6 +67,7 @@ class RegisterTile {
 
  private:
   loops::Reg left_at(loops::Reg address, int vector, loops::Reg columns) const;
+  loops::Reg no_sums() const;
   loops::Reg add_product(loops::Reg sum, loops::Reg left, loops::Reg right) const;
   /// A step's factors, from a turn's rows of the panel. Floats come with their scale.
   loops::Reg right_at(loops::Reg panel, int step, int vector) const;

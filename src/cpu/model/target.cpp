@@ -1,5 +1,6 @@
 #include "cpu/model/target.h"
 
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <array>
@@ -31,12 +32,14 @@ std::string_view best_isa() {
 #endif
 }
 
-void detect_dots([[maybe_unused]] Target& target) {
+void detect_dots(Target& target) {
 #if defined(__x86_64__)
   if (target.isa != "avx512") return;
   target =
       with_dots(target, __builtin_cpu_supports("avx512vnni"), __builtin_cpu_supports("avx512bf16"));
   target.prefers_bfloat16_dots &= __builtin_cpu_is("amd") != 0;
+#else
+  target = with_dots(target, (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, false);
 #endif
 }
 
@@ -77,7 +80,8 @@ Target with_dots(Target target, bool of_bytes, bool of_bfloat16) {
                                                          "+avx512vnni,+avx512bf16"};
   target.has_byte_dots = of_bytes;
   target.has_bfloat16_dots = target.prefers_bfloat16_dots = of_bfloat16;
-  target.processor.features = kFeatures[of_bytes + 2 * of_bfloat16];
+  target.processor.features =
+      target.isa == "neon" && of_bytes ? "+dotprod" : kFeatures[of_bytes + 2 * of_bfloat16];
   return target;
 }
 

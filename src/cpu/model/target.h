@@ -24,12 +24,17 @@ struct Target {
   int64_t l3_bytes = int64_t{16} << 20;
   /// How many a program's panels and partial sums should be able to keep busy.
   int cores = 1;
+
+  /// Whether its dot product of bytes wants both signed. Otherwise the left ones are unsigned.
+  bool has_signed_dots() const { return processor.architecture == "aarch64"; }
+  /// Whether one instruction sums two products of bytes into 16 bits.
+  bool has_byte_pairs() const { return processor.word_lanes >= 8; }
 };
 
 /// The description of the named instruction set, whether or not the host has it.
 Target target_named(std::string_view isa);
 
-/// For one that has AVX-512.
+/// For AVX-512, or for NEON and bytes alone.
 Target with_dots(Target target, bool of_bytes, bool of_bfloat16);
 
 /// The best instruction set of this machine, capped by WICK_ISA. Only entry points ask.

@@ -77,12 +77,12 @@ class Work {
 
 }  // namespace
 
-Target seen_by_tile(Target target, DType left, bool has_nibbles) {
+Target seen_by_tile(Target target, DType left, bool has_nibbles, bool has_pairs) {
   // A block has sums of its own. With few registers, the outer ones had better be spilled.
   if (has_nibbles && left != DType::F32)
     target.vector_registers = std::max(target.vector_registers / 2, 16);
-  // Products of shorts need a register on their way to the sums.
-  target.vector_registers -= left == DType::I16;
+  // Products in 16 bits need a register on their way to the sums, and pairs one to widen them.
+  target.vector_registers -= (left == DType::I16 || has_pairs) + (has_pairs && !has_nibbles);
   return target;
 }
 

@@ -8,7 +8,7 @@
 namespace wick::kernels {
 
 /// With only the registers that are left for a tile whose left operand has that type.
-Target seen_by_tile(Target target, DType left, bool has_nibbles);
+Target seen_by_tile(Target target, DType left, bool has_nibbles, bool has_pairs);
 
 /// How many columns of the right operand to pack into one panel. Any width is correct.
 int panel_width(int64_t columns, DType dtype, const Target& target);

@@ -42,6 +42,7 @@ Graph keep_invariants(const Graph& graph, const std::vector<bool>& changing) {
       return keep(into.add(node, operands));
     if (node.op == Op::Keep && !recipes[id].is_possible()) {
       node.op = Op::Copy;
+      operands.resize(1);
     } else if (recipes[id].is_worth_keeping() && node.op == Op::View && elementwise[id] &&
                operands[0].node().op == Op::Arith && node.view().broadcasts() &&
                operands[0].numel().hint() <= kLargestKeptBroadcast) {

@@ -16,21 +16,32 @@ constexpr int64_t kRowsOfTask = 8;
 constexpr int64_t kColumnsOfTask = 32;
 constexpr int64_t kShortestPartOfSum = 512;
 
-/// Narrow weights and their scales, if `b` is their product and the scales are constant along the
-/// sum. The scales can then wait for the epilogue, and the weights stay narrow.
-std::optional<std::pair<Value, Value>> as_quantized(Value b) {
-  const Value source = source_of(b);
-  if (source.node().op != Op::Arith || source.node().arith != Arith::Mul) return std::nullopt;
-  const auto factor = [&](int side) {
-    return view(broadcast(source.operand(side), source.shape()), view_of(b));
-  };
-  for (const int side : {0, 1}) {
-    const Value weights = factor(side);
-    const Value scales = factor(1 - side);
-    if (!is_float(before_widening(weights).dtype()) && view_of(scales).strides.end()[-2] == 0)
-      return std::pair(weights, slice(scales, -2, 0, 1));
+/// `b` without its leading axes, if it is one matrix, and all of a storage.
+std::optional<Value> as_stored_matrix(Value b) {
+  b = without_repeats(b, b.rank() - 2);
+  if (source_of(b).node().op != Op::Input || !coincide(b.numel(), source_of(b).numel()) ||
+      !coincide(b.numel(), b.size(-2) * b.size(-1)))
+    return std::nullopt;
+  b = reshape(b, part(b.shape(), -2));
+  const View map = view_of(b);
+  return map.permuted(map.memory_order()).is_contiguous() ? std::optional(b) : std::nullopt;
+}
+
+/// With few queries, attention takes as long as reading its keys and values, so they stay narrow.
+Values with_narrow_cache(Values operands) {
+  const Value key = before_widening(operands[1]);
+  const Value value = before_widening(operands[2]);
+  if (key.dtype() != operands[1].dtype() && key.dtype() == value.dtype() &&
+      operands[0].size(3) < kFewestFusedQueries) {
+    operands[1] = key;
+    operands[2] = value;
   }
-  return std::nullopt;
+  return operands;
+}
+
+DType sum_type(Op op, DType left, int64_t form) {
+  const bool sums_floats = (form & kNibbles) != 0 || (op == Op::Depthwise && !is_float(left));
+  return sums_floats ? DType::F32 : wick::sum_type(left);
 }
 
 /// Whether `a` is read across rows that lie far apart, and often enough to repay a transposed copy.
@@ -76,31 +87,40 @@ Value cut_into_panels(Value b, int outer, Extent width) {
   return move_axis(reshape(b, joined(part(b.shape(), 0, -1), {panels, width})), -2, outer);
 }
 
-Value product(Op op, Value a, Value b, int outer, Extent columns, bool has_nibbles) {
+Value product(Op op, Value a, Value b, int outer, Extent columns, int64_t form) {
   const Shape rows = part(a.shape(), 0, outer);
   b = broadcast(b, joined(rows, part(b.shape(), outer)));
   return a.graph().add({.op = op,
-                        .dtype = has_nibbles ? DType::F32 : sum_type(a.dtype()),
+                        .dtype = sum_type(op, a.dtype(), form),
                         .shape = joined(rows, {columns}),
-                        .immediate = has_nibbles ? kNibbles : 0},
+                        .immediate = form},
                        {a, b});
+}
+
+Value Packer::stored(Value packed) const {
+  if (!is_invariant) return copy(packed);
+  const std::optional<Value> matrix = original ? as_stored_matrix(*original) : original;
+  if (!matrix) return keep(packed);
+  return packed.graph().add({.op = Op::Keep, .dtype = packed.dtype(), .shape = packed.shape()},
+                            {packed, *matrix});
 }
 
 Value Packer::with_packed(Op op, Value a, Value b, int outer, std::optional<int64_t> rows) const {
   const Extent columns = b.size(-1);
   b = without_repeats(b, outer);
   const int64_t batches = numel(part(b.shape(), 0, outer)).hint();
-  const DType sums = sum_type(a.dtype());
+  const DType sums = sum_type(op, a.dtype(), form);
   const kernels::SharedProduct shared{
       batches, rows.value_or(numel(part(a.shape(), 0, outer)).hint() / batches), columns.hint(),
       size_of(sums) / kernels::kBytesPerCycle};
-  const Extent width =
-      kernels::panel_width(shared, sums, kernels::seen_by_tile(target, a.dtype(), has_nibbles),
-                           op == Op::Depthwise ? 1 : target.cores);
+  const Extent width = kernels::panel_width(
+      shared, sums,
+      kernels::seen_by_tile(target, a.dtype(), (form & kNibbles) != 0, (form & kPairs) != 0),
+      op == Op::Depthwise ? 1 : target.cores);
   b = stored(cut_into_panels(b, outer, width));
   const Shape flat =
       joined(part(b.shape(), 0, outer + 1), {numel(part(b.shape(), outer + 1, -1)), width});
-  return product(op, a, reshape(b, flat), outer, columns, has_nibbles);
+  return product(op, a, reshape(b, flat), outer, columns, form);
 }
 
 Value Packer::matmul(Value a, Value b) const {
@@ -109,8 +129,6 @@ Value Packer::matmul(Value a, Value b) const {
   if (const auto product = quantized_matmul(*this, a, b)) return *product;
   if (!is_float(a.dtype())) return summed_products(a, b);
   if (const auto product = bfloat16_matmul(*this, a, b)) return *product;
-  if (const auto quantized = as_quantized(b))
-    return matmul(a, quantized->first) * quantized->second;
   const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
   if (const int64_t parts = parts_of_sum(a, b, target); parts > 1) {
     const auto cut = [&](Value x) {
@@ -126,9 +144,11 @@ Value Packer::whole_matmul(Value a, Value b) const {
   const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
   if (is_worth_transposing(a, b.size(-1))) a = copy(a);
   b = before_widening(b);
+  Packer packer = *this;
+  packer.original = b;
   while (b.rank() <= a.rank()) b = unsqueeze(b, -3);
   const int outer = a.rank() - 1;
-  return reshape(is_invariant ? with_packed(Op::Contract, a, b, outer, kRowsOfKeptMatrix)
+  return reshape(is_invariant ? packer.with_packed(Op::Contract, a, b, outer, kRowsOfKeptMatrix)
                               : product(Op::Contract, a, b, outer, b.size(-1)),
                  shape);
 }
@@ -140,6 +160,7 @@ Graph pack_contractions(const Graph& graph, const Target& target, const StorageF
   Values assumptions;
   Graph packed = rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
+    if (node.op == Op::Attention) return into.add(node, packing::with_narrow_cache(operands));
     if (!is_contraction(node.op) || !is_portable(node.op)) return into.add(node, operands);
     // An empty product has nothing to pack. `simplify` folds it.
     if (numel(node.shape) == 0 || operands[0].numel() == 0) return into.add(node, operands);

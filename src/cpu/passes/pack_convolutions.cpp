@@ -31,10 +31,6 @@ Value windows_of(Value x, const Node& node, const Shape& positions, const Shape&
   return move_axis(x, count(positions) + 2, -1);
 }
 
-bool is_depthwise(const Shape& weight, Extent channels) {
-  return channels > 1 && weight[1] == 1 && weight[0] == channels;
-}
-
 bool is_pointwise(const Shape& weight, Extent channels) {
   return weight[1] == channels && numel(part(weight, 2)) == 1;
 }
@@ -106,6 +102,26 @@ std::optional<Value> bfloat16_convolution(const Packer& packer, const Node& node
   return word_convolution(packer, node, narrow, map, narrow.like({DType::BF16, 0}), weight);
 }
 
+/// `narrow` stands for what `map` has inside its zeros. The result is channels-last.
+Value padded_like(Value map, Value narrow, Extent channels, Value fill) {
+  Shape whole = map.shape();
+  whole[1] = channels;
+  const Shape before = inside_of_zeros(map) ? map.node().attribute("before") : Shape(map.rank(), 0);
+  Shape after;
+  for (int axis = 0; axis < map.rank(); ++axis)
+    after.push_back(whole[axis] - before[axis] - narrow.size(axis));
+  return channels_last(pad(narrow, before, after, fill));
+}
+
+/// `x` is channels-last.
+Value depthwise(const Packer& packer, const Node& node, Value x, Value weight) {
+  const int outer = x.rank() - 1;
+  const Value left = windows_of(x, node, part(node.shape, 2), weight.shape());
+  return as_map(packer.with_packed(Op::Depthwise, move_axis(left, outer, -1),
+                                   for_all_rows(move_axis(weight, 0, -1), node), outer),
+                node);
+}
+
 Extent gradient_parts(Value x, Value gradient, const Shape& weight) {
   const int64_t room =
       (x.numel() + gradient.numel()).hint() / kOperandsOverParts / numel(weight).hint();
@@ -132,6 +148,10 @@ std::optional<Value> inside_of_zeros(Value map) {
   return map.operand(0);
 }
 
+bool is_depthwise(const Shape& weight, Extent channels) {
+  return channels > 1 && weight[1] == 1 && weight[0] == channels;
+}
+
 bool suits_words(Value map, Value weight) {
   return map.size(1) == weight.size(1) || weight.size(1) % 4 == 0;
 }
@@ -143,17 +163,16 @@ Value word_convolution(const Packer& packer, const Node& node, Value narrow, Val
   const Extent groups = map.size(1) / weight.size(1);
   Shape window = weight.shape();
   window[1] = round_up<Extent>(window[1], terms_per_word(dtype));
-  Shape whole = map.shape();
-  whole[1] = groups * window[1];
-  const Shape before = inside_of_zeros(map) ? map.node().attribute("before") : Shape(map.rank(), 0);
-  Shape after;
-  for (int axis = 0; axis < map.rank(); ++axis)
-    after.push_back(whole[axis] - before[axis] - narrow.size(axis));
-  const Value left = windows_of(channels_last(pad(narrow, before, after, fill)), node,
+  const Value left = windows_of(padded_like(map, narrow, groups * window[1], fill), node,
                                 part(node.shape, 2), window);
   const Value words = as_words(by_group(weight, groups), dtype);
   return as_map(packer.with_packed(Op::Contract, left, for_all_rows(words, node), map.rank()),
                 node);
+}
+
+Value narrow_depthwise(const Packer& packer, const Node& node, Value narrow, Value map, Value fill,
+                       Value weight) {
+  return depthwise(packer, node, padded_like(map, narrow, map.size(1), fill), weight);
 }
 
 Value convolution(const Packer& packer, const Node& node, Value x, Value weight) {
@@ -171,15 +190,13 @@ Value convolution(const Packer& packer, const Node& node, Value x, Value weight)
   if (const auto result = is_planar ? std::nullopt : bfloat16_convolution(packer, node, x, weight))
     return *result;
   x = is_planar ? move_axis(x, 1, -1) : channels_last(x);
+  weight = before_widening(weight);
+  if (is_depthwise(weight.shape(), x.size(-1))) return depthwise(packer, node, x, weight);
 
   const Value left = windows_of(x, node, positions, weight.shape());
-  weight = before_widening(weight);
   Value result;
   if (is_planar) {
     result = packer.with_packed(Op::Contract, move_axis(left, -1, outer),
-                                for_all_rows(move_axis(weight, 0, -1), node), outer);
-  } else if (is_depthwise(weight.shape(), x.size(-1))) {
-    result = packer.with_packed(Op::Depthwise, move_axis(left, outer, -1),
                                 for_all_rows(move_axis(weight, 0, -1), node), outer);
   } else if (is_pointwise(weight.shape(), x.size(-1)) && !packer.is_invariant) {
     // The kernel packs a matrix that changes, while it is in cache.

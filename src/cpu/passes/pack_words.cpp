@@ -37,12 +37,13 @@ Value as_words(Value b, DType left) {
   });
 }
 
-Value as_nibbles(Value b, Value scales, DType left) {
+Value as_nibbles(Value b, Value scales, DType left, bool has_pairs) {
   const Value rows = merged_rows(b, kNibblesPerWord, [&](Value term, int position) {
     return (cast(term, DType::I32) & 15) << bit_of_nibble(position, left);
   });
-  // The kernel takes each nibble at the top of its field.
-  if (is_dotted(left)) scales = scales / (1 << (8 * size_of(left) - 4));
+  // The kernel takes each nibble at the top of its field, unless pairs of those would leave 16
+  // bits.
+  if (is_dotted(left) && !has_pairs) scales = scales / (1 << (8 * size_of(left) - 4));
   const Shape batch = part(b.shape(), 0, -2);
   const Extent blocks = scales.size(-2);
   const Value both = concat({reshape(rows, joined(batch, {blocks, kBlockRows - 1, b.size(-1)})),
@@ -60,7 +61,7 @@ Value Packer::word_matmul(Value a, Value rows) const {
                  shape);
 }
 
-std::optional<Value> bfloat16_matmul(const Packer& packer, Value a, Value b) {
+std::optional<Value> bfloat16_matmul(Packer packer, Value a, Value b) {
   if (!packer.target.prefers_bfloat16_dots || a.dtype() != DType::F32) return std::nullopt;
   a = before_widening(a);
   b = before_widening(b);
@@ -69,6 +70,7 @@ std::optional<Value> bfloat16_matmul(const Packer& packer, Value a, Value b) {
                                                                       : kRowsWorthGathering;
   if (a.dtype() != DType::BF16 || b.dtype() != DType::BF16 || a.size(-2).hint() < fewest_rows)
     return std::nullopt;
+  packer.original = b;
   return packer.word_matmul(a, as_words(without_repeats(b, b.rank() - 2), a.dtype()));
 }
 

@@ -17,9 +17,12 @@ struct Packer {
   bool is_invariant;
   /// Scalars that the program will check to be true. Null if it may assume nothing.
   Values* assumptions = nullptr;
-  bool has_nibbles = false;
+  /// Of the contraction: `kNibbles` and `kPairs`.
+  int64_t form = 0;
+  /// What the right operand holds, as [..., k, n].
+  std::optional<Value> original;
 
-  Value stored(Value packed) const { return is_invariant ? keep(packed) : copy(packed); }
+  Value stored(Value packed) const;
   /// `b` is [outer..., k..., n]. The kernel reads each of its panels front to back. Their width
   /// suits that many rows of `a`, or else those that it has.
   Value with_packed(Op op, Value a, Value b, int outer, std::optional<int64_t> rows = {}) const;
@@ -32,7 +35,7 @@ struct Packer {
 };
 
 /// `b` may have extent 1 along the outer axes.
-Value product(Op op, Value a, Value b, int outer, Extent columns, bool has_nibbles = false);
+Value product(Op op, Value a, Value b, int outer, Extent columns, int64_t form = 0);
 /// From [outer..., k..., n] to [outer..., panels, k..., width].
 Value cut_into_panels(Value b, int outer, Extent width);
 /// The narrow values that `b` is widened from, if any. The kernel widens them in registers.
@@ -47,15 +50,19 @@ Value padded_to_multiple(Value x, int axis, int multiple);
 /// From [..., k, n], of i8 or bf16.
 Value as_words(Value b, DType left);
 /// From [..., k, n] of i8, and a scale for each block.
-Value as_nibbles(Value b, Value scales, DType left);
-std::optional<Value> bfloat16_matmul(const Packer& packer, Value a, Value b);
+Value as_nibbles(Value b, Value scales, DType left, bool has_pairs);
+std::optional<Value> bfloat16_matmul(Packer packer, Value a, Value b);
 
 /// What the map has within its padding of zeros, if it has such.
 std::optional<Value> inside_of_zeros(Value map);
 /// Whether a convolution's channels can fill words.
 bool suits_words(Value map, Value weight);
+bool is_depthwise(const Shape& weight, Extent channels);
 /// `narrow` stands for `map`, or for what is inside its zeros, which then become `fill`.
 Value word_convolution(const Packer& packer, const Node& node, Value narrow, Value map, Value fill,
+                       Value weight);
+/// The same for a depthwise convolution of bytes with f32.
+Value narrow_depthwise(const Packer& packer, const Node& node, Value narrow, Value map, Value fill,
                        Value weight);
 
 // In pack_quantized.cpp. They give nothing unless they find integers behind the operands.

@@ -18,9 +18,10 @@ Words extents_to_show(const Step& step, const Words& replay) {
     shape = joined(nest->domain, nest->contraction ? nest->contraction->depth : Shape{});
   } else {
     const auto& routine = std::get<Routine>(step);
+    shape = routine.operands[0].view.shape;
     // The second operand adds the outputs, or the keys.
-    shape = joined(routine.operands[0].view.shape,
-                   {routine.operands[1].view.shape[routine.op == Op::WinogradGradient ? 3 : 2]});
+    if (routine.op != Op::Sort)
+      shape.push_back(routine.operands[1].view.shape[routine.op == Op::WinogradGradient ? 3 : 2]);
   }
   Words extents;
   for (const Extent& extent : shape) {

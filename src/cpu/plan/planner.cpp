@@ -7,6 +7,7 @@
 #include "cpu/plan/interludes.h"
 #include "cpu/plan/jobs.h"
 #include "cpu/plan/labels.h"
+#include "cpu/plan/unpack.h"
 #include "runtime/memory.h"
 
 namespace wick {
@@ -170,6 +171,7 @@ std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay, int threads
     plan->recipes.push_back(recipe.plan_steps(replay, kRecipeThreads, batch));
   // One number for the whole description, as every run compares it for every weight.
   if (schedule_->is_recipe) plan->identity = cache_->serial_of(describe(image));
+  if (schedule_->original) plan->original = original_of(*schedule_->original, replay);
   return last_ = plan;
 }
 

@@ -113,7 +113,7 @@ class Fuser {
   std::vector<int> factors_to_hasten(int id) const {
     const Node& product = node(id);
     std::vector<int> factors;
-    if (product.op != Op::Contract || !is_dotted(node(product.operands[0]).dtype)) return factors;
+    if (!is_contraction(product.op) || !is_dotted(node(product.operands[0]).dtype)) return factors;
     std::set<int> waiting = {id};
     for (int next = id + 1; next < std::min(id + kNodesOfEpilogue, count(graph_.nodes)); ++next) {
       const Node& value = node(next);
@@ -375,6 +375,7 @@ class Fuser {
       }
       case Op::Update:
         return compute_update(id);
+      case Op::Sort:
       case Op::WinogradGradient:
       case Op::Attention:
       case Op::AttentionGradient:
@@ -420,8 +421,19 @@ class Fuser {
     for (const int operand : value.operands) operands.push_back(locate(operand));
     set_contraction(nest, value, std::move(operands), node(value.operands[0]).dtype,
                     node(value.operands[1]).dtype);
+    note_original(source_of(value.operands[1]), *nest.contraction);
     nest.add_origin(value.origin);
     return nest.add({.kind = Kind::Product, .dtype = value.dtype});
+  }
+
+  void note_original(int panels, const Contraction& reader) {
+    if (node(panels).op != Op::Keep || count(node(panels).operands) < 2) return;
+    const Node& matrix = node(node(panels).operands[1]);
+    const Node& input = matrix.op == Op::View ? node(matrix.operands[0]) : matrix;
+    if (input.op != Op::Input) return;
+    schedule_.recipes[schedule_.buffers[in_memory(panels)].recipe].original = PackedMatrix{
+        static_cast<int>(input.immediate), matrix.dtype,
+        matrix.op == Op::View ? matrix.view() : View::contiguous(matrix.shape), reader};
   }
 
   static View narrowed(View view, int64_t axis, Extent start, Extent length) {
@@ -497,6 +509,7 @@ class Fuser {
     Routine routine{value.op, value.immediate,  value.dtype, value.shape,
                     {},       temporary(value), value.origin};
     for (const int operand : value.operands) {
+      routine.operand_dtypes.push_back(node(operand).dtype);
       Access access = locate(operand);
       const View& view = access.view;
       const bool has_rows = view.rank() == 0 || view.shape.back() == 1 || view.strides.back() == 1;

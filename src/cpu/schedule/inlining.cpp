@@ -126,9 +126,12 @@ Graph extract_recipe(const Graph& graph, int kept, int storage) {
   const std::function<Value(int)> extract = [&](int id) {
     if (const auto found = copies.find(id); found != copies.end()) return found->second;
     Node node = graph.nodes[id];
+    if (node.op == Op::Keep) {
+      node.op = Op::Copy;
+      node.operands.resize(1);
+    }
     Values operands;
     for (const int operand : node.operands) operands.push_back(extract(operand));
-    if (node.op == Op::Keep) node.op = Op::Copy;
     return copies[id] = recipe.add(std::move(node), operands);
   };
   const int result = extract(kept).id();

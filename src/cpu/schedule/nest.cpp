@@ -185,8 +185,10 @@ void set_contraction(Nest& nest, const Node& product, std::vector<Access> operan
                           part(left.view.strides, outer),
                           left_dtype,
                           right_dtype,
-                          product.op == Op::Contract && product.immediate == kNibbles};
-  if ((is_dotted(left_dtype) || contraction.has_nibbles) && left.view.strides.back() != 1)
+                          product.op == Op::Contract && (product.immediate & kNibbles) != 0,
+                          product.op == Op::Contract && (product.immediate & kPairs) != 0};
+  if (product.op == Op::Contract && (is_dotted(left_dtype) || contraction.has_nibbles) &&
+      left.view.strides.back() != 1)
     fail("the terms of a word are not adjacent");
   if (product.op == Op::Winograd) {
     const auto taps = [&](int axis) {

@@ -58,6 +58,7 @@ struct Contraction {
   DType left_dtype = DType::F32;
   DType right_dtype = DType::F32;
   bool has_nibbles = false;
+  bool has_pairs = false;
   /// If 0, the right operand is not packed, and has these strides along the depth and the columns,
   /// or for Winograd along its own axes.
   int panel_width = 0;

@@ -1,6 +1,28 @@
 #include "cpu/schedule/schedule.h"
 
+#include <map>
+
 namespace wick {
+namespace {
+
+void settle_originals(Schedule& schedule) {
+  std::map<int, int> last_readers;  // By storage.
+  const auto note_reads = [&](const Schedule& reader, int number) {
+    for (const Buffer& buffer : reader.buffers) {
+      if (buffer.kind == Buffer::Kind::Existing) last_readers[buffer.storage] = number;
+    }
+  };
+  const int program = count(schedule.recipes);
+  for (int number = 0; number < program; ++number) note_reads(schedule.recipes[number], number);
+  note_reads(schedule, program);
+  for (Schedule& recipe : schedule.recipes) {
+    if (!recipe.original) continue;
+    recipe.original->last_reader = last_readers.at(recipe.original->storage);
+    if (recipe.original->last_reader == program) recipe.original.reset();
+  }
+}
+
+}  // namespace
 
 std::vector<Use> uses_of(const Nest& nest) {
   std::vector<Use> uses;
@@ -101,6 +123,7 @@ Schedule make_schedule(const Graph& graph) {
   remove_dead_stores(schedule);
   share_memory(schedule);
   postpone_writes(schedule);
+  settle_originals(schedule);
   return schedule;
 }
 

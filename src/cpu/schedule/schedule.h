@@ -32,8 +32,8 @@ struct Save {
   std::vector<Access> indices;
 };
 
-/// A kernel that is one node of the graph, with nothing fused into it: attention, its gradient, or
-/// Winograd's. Each operand's view has its own shape, and its rows are contiguous.
+/// A kernel that is one node of the graph, with nothing fused into it: attention, a gradient, or a
+/// sort. Each operand's view has its own shape, and its rows are contiguous.
 struct Routine {
   Op op = Op::Attention;
   int64_t immediate = 0;
@@ -42,11 +42,23 @@ struct Routine {
   std::vector<Access> operands;
   int result = 0;
   std::string_view origin;
+  std::vector<DType> operand_dtypes;
 
   std::string name() const { return std::string(traits_of(op).name); }
 };
 
 using Step = std::variant<Nest, Routine, LibraryCall, Check, Save>;
+
+/// A matrix that is all of a storage, and the panels that hold it.
+struct PackedMatrix {
+  int storage = 0;
+  DType dtype = DType::F32;
+  View view;
+  /// What reads the panels.
+  Contraction contraction;
+  /// The last of the program's recipes that reads the storage.
+  int last_reader = 0;
+};
 
 struct Schedule {
   /// The storage number under which a recipe gives its result.
@@ -57,6 +69,8 @@ struct Schedule {
   /// Schedules that run first, unless an earlier run's result still holds.
   std::vector<Schedule> recipes;
   bool is_recipe = false;
+  /// Of a recipe: what its result holds, if the program needs that storage for recipes alone.
+  std::optional<PackedMatrix> original;
   /// Up to this step, only library calls and nests that follow a Save write to existing storages.
   int last_fallible = -1;
   /// The graph's outputs that are left in the private layout.
@@ -93,7 +107,7 @@ void share_memory(Schedule& schedule);
 /// little alive.
 void postpone_writes(Schedule& schedule);
 
-/// All four, in order.
+/// All four, in order. It also settles the recipes' originals.
 Schedule make_schedule(const Graph& graph);
 
 std::ostream& operator<<(std::ostream& out, const Schedule& schedule);

@@ -1,7 +1,5 @@
 #include "aten/attention.h"
 
-#include <cmath>
-
 namespace wick {
 namespace {
 
@@ -45,33 +43,12 @@ Value part_like(Value flat, Extent start, Value model) {
                    2);
 }
 
-// A query that may attend to nothing gives zeros.
-Results by_matmuls(const Heads& heads, bool is_causal) {
-  const auto shared = [&](Value x) {
-    return broadcast(unsqueeze(x, 2), joined(part(heads.query.shape(), 0, 3), part(x.shape(), 2)));
-  };
-  Value scores = matmul(heads.query, transpose(shared(heads.key))) * heads.scale;
-  if (!heads.mask.empty()) scores = scores + heads.mask[0];
-  const auto place = [&](int64_t axis) { return coordinate(scores.graph(), scores.shape(), axis); };
-  if (is_causal) scores = where(place(-1) <= place(-2), scores, -INFINITY);
-  Value largest = reduce(Arith::Max, scores, {-1});
-  largest = where(equal(largest, -INFINITY), 0, largest);
-  const Value weights = exp(scores - largest);
-  Value total = sum(weights, {-1});
-  total = where(equal(total, 0), 1, total);
-  return {matmul(weights, shared(heads.value)) * (1 / total), largest + log(total)};
-}
-
 }  // namespace
 
 Results aten::attention(Value query, Value key, Value value, double dropout_p, bool is_causal,
                         OptionalValue mask, std::optional<double> scale) {
   const Heads heads(query, key, value, dropout_p, mask, scale);
   const Shape rows = part(query.shape(), 0, 3);
-  if (query.size(2) < kFewestFusedQueries) {
-    const Results results = by_matmuls(heads, is_causal);
-    return {reshape(results[0], query.shape()), reshape(results[1], rows)};
-  }
   const Value flat = heads.fused(Op::Attention, is_causal, {}, numel(rows));
   return {part_like(flat, 0, query), reshape(slice(flat, 0, query.numel(), numel(rows)), rows)};
 }

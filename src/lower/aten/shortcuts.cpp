@@ -3,6 +3,10 @@
 #include "aten/arithmetic.h"
 #include "aten/normalization.h"
 #include "aten/products.h"
+#include "aten/reductions.h"
+#include "aten/sorting.h"
+
+#include <cmath>
 
 namespace wick::shortcuts {
 namespace {
@@ -44,6 +48,16 @@ Results adam(Call& call) {
   Value spread = sqrt(square) / *next();
   spread = spread + *next();
   return {aten::addcdiv(parameter, average, spread, *next()), average, square};
+}
+
+Results race(Call& call) {
+  const Value weights = *operand(call, 0);
+  check((weights >= 0) & (weights < INFINITY));
+  check(reduce(Arith::Max, weights, {-1}) > 0);
+  const Value speeds = rounded_to(weights / *operand(call, 1), call.common_type());
+  const auto samples = call.get<int64_t>(2);
+  return {samples == 1 ? aten::argmax(speeds, -1, true)
+                       : aten::topk(speeds, samples, -1, true, true)[1]};
 }
 
 }  // namespace wick::shortcuts

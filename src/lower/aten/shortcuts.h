@@ -10,5 +10,22 @@ Results linear(Call& call);
 Results batch_norm(Call& call);
 /// Its schema is in torch/operators/adam.cpp.
 Results adam(Call& call);
+/// Its schema is in torch/operators/sampling.cpp.
+Results race(Call& call);
+
+// Their schemas are in torch/operators/quantized.cpp.
+Results quantize(Call& call);
+Results dequantize(Call& call);
+Results dequantize_channels(Call& call);
+Results quantized_linear(Call& call);
+/// `_weight_int4pack_mm_for_cpu`, for the layout whose blocks have so many columns.
+template <int block>
+Results packed_int4_product(Call& call);
+
+/// What a quantized layer does to each row of its input.
+enum class Activations : uint8_t { Floats, Symmetric, Asymmetric };
+
+/// The least scale of a row, in torchao.
+double smallest_scale(Activations activations, DType dtype);
 
 }  // namespace wick::shortcuts

@@ -54,8 +54,9 @@ void register_kernels() {
   register_recurrent_layers(aten);
   register_recurrent_layers(above_autograd);
   register_shortcuts(aten, above_autograd);
+  register_sampling(aten);
+  register_quantized_operators(aten, library("quantized_decomposed", Key::PrivateUse1));
   register_table(aten);
-  register_quantized_operators(library("quantized_decomposed", Key::PrivateUse1));
   for (const Key key : {Key::PrivateUse1, Key::NestedTensorPrivateUse1}) {
     library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<run_at_once>());
   }

@@ -15,8 +15,9 @@ void register_absent_device();
 void register_tensor_operators(torch::Library& aten);
 void register_transfers(torch::Library& aten);
 void register_ranges(torch::Library& aten);
-/// The namespace is `quantized_decomposed`, whose operators may not have been defined yet.
-void register_quantized_operators(torch::Library& decomposed);
+void register_sampling(torch::Library& aten);
+/// The second namespace is `quantized_decomposed`, whose operators may not have been defined yet.
+void register_quantized_operators(torch::Library& aten, torch::Library& decomposed);
 void register_compositions(torch::Library& aten, torch::Library& above_autograd);
 /// Call it for the device's key, and for its autograd key.
 void register_recurrent_layers(torch::Library& aten);

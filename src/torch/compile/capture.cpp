@@ -88,6 +88,8 @@ Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
     if (region < 0 || !replay_.inputs[region].is_frozen) replay_.trace.expect_change(number);
     keep_if_constant(replay_.trace.storages()[number]);
   }
+  // A graph's scalars are mostly constants, so those that are equal stay so.
+  replay_.trace.join_equal_parameters();
   std::map<const Storage*, int> fresh;
   for (const c10::IValue& value : outputs) {
     Replay::Output& output = replay_.outputs.emplace_back(Replay::Output{value});

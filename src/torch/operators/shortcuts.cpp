@@ -22,30 +22,11 @@ namespace {
 using at::Tensor;
 using OptionalTensor = std::optional<Tensor>;
 
-/// Whether it is a plain float tensor of the input's dtype, which neither kind of autograd follows.
-bool is_inert(const Tensor& tensor, const Tensor& input) {
-  return is_plain_device_tensor(tensor) && tensor.dtype() == input.dtype() && tensor.numel() > 0 &&
-         tensor.is_floating_point() && !(c10::GradMode::is_enabled() && tensor.requires_grad()) &&
-         !tensor._fw_grad(0).defined();
-}
-
 bool is_given(const OptionalTensor& tensor) { return tensor && tensor->defined(); }
 
 bool is_absent_or_per_channel(const OptionalTensor& tensor, const Tensor& input, int64_t channels) {
   return !is_given(tensor) ||
          (is_inert(*tensor, input) && tensor->dim() == 1 && tensor->numel() == channels);
-}
-
-// Never destroyed: traces refer to it.
-const DeviceOperator& layer(std::string_view name, Lowering lowering, TableEntry::Layout layout) {
-  return *new DeviceOperator({.name = name,
-                              .lowering = lowering,
-                              .geometry = TableEntry::Geometry::Lowering,
-                              .dtypes = TableEntry::DTypes::Float,
-                              .common = TableEntry::Common::First,
-                              .deciding = {1},
-                              .results = {{layout, {0}}}},
-                             nullptr);
 }
 
 Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& bias) {
@@ -56,7 +37,7 @@ Tensor linear(const Tensor& input, const Tensor& weight, const OptionalTensor& b
     return at::native::linear(input, weight, bias);
   }
   static const DeviceOperator& op =
-      layer("aten::linear", shortcuts::linear, TableEntry::Layout::Contiguous);
+      shortcut("aten::linear", shortcuts::linear, TableEntry::Layout::Contiguous);
   return record_unboxed(op, input, weight, bias);
 }
 
@@ -73,7 +54,7 @@ Tensor batch_norm(const Tensor& input, const OptionalTensor& weight, const Optio
                                   uses_cudnn);
   }
   static const DeviceOperator& op =
-      layer("aten::batch_norm", shortcuts::batch_norm, TableEntry::Layout::BatchNorm);
+      shortcut("aten::batch_norm", shortcuts::batch_norm, TableEntry::Layout::BatchNorm);
   return record_unboxed(op, input, weight, bias, mean, variance, false, 0.0, eps, false);
 }
 
@@ -142,6 +123,25 @@ void register_layers(torch::Library& aten) {
 }
 
 }  // namespace
+
+bool is_inert(const Tensor& tensor, const Tensor& input) {
+  return is_plain_device_tensor(tensor) && tensor.dtype() == input.dtype() && tensor.numel() > 0 &&
+         tensor.is_floating_point() && !(c10::GradMode::is_enabled() && tensor.requires_grad()) &&
+         !tensor._fw_grad(0).defined();
+}
+
+// Never destroyed: traces refer to it.
+const DeviceOperator& shortcut(std::string_view name, Lowering lowering, TableEntry::Layout layout,
+                               bool is_exact) {
+  return *new DeviceOperator({.name = name,
+                              .lowering = lowering,
+                              .geometry = TableEntry::Geometry::Lowering,
+                              .common = TableEntry::Common::First,
+                              .is_exact = is_exact,
+                              .deciding = {1},
+                              .results = {{layout, {0}}}},
+                             nullptr);
+}
 
 void register_shortcuts(torch::Library& aten, torch::Library& above_autograd) {
   register_layers(aten);

@@ -5,6 +5,7 @@
 #include <c10/core/impl/LocalDispatchKeySet.h>
 
 #include "device/options.h"
+#include "torch/record/operator.h"
 
 namespace torch {
 class Library;
@@ -32,6 +33,13 @@ inline bool may_take_shortcuts() {
          keys.excluded_.has(c10::DispatchKey::AutocastPrivateUse1) &&
          options.numerics == Numerics::Fast && options.compile != CompileMode::Never;
 }
+
+/// Whether it is a plain float tensor of the input's dtype, which neither kind of autograd follows.
+bool is_inert(const at::Tensor& tensor, const at::Tensor& input);
+
+/// An operator outside the table. Its first argument gives the common type and the result's layout.
+const DeviceOperator& shortcut(std::string_view name, Lowering lowering, TableEntry::Layout layout,
+                               bool is_exact = false);
 
 /// `above_autograd` is the same namespace on the device's autograd key.
 void register_shortcuts(torch::Library& aten, torch::Library& above_autograd);

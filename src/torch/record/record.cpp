@@ -1,5 +1,7 @@
 #include "torch/record/record.h"
 
+#include <c10/util/accumulate.h>
+
 #include <algorithm>
 #include <cmath>
 #include <cstring>
@@ -88,6 +90,8 @@ class Recording {
     Encoder encoder(recorder.trace(), slots.data());
     encoder.arguments(op_, arguments_);
     for (const Tensor& result : results) encoder.result(result);
+    if (const int64_t rows = may_lower ? rows_appended_to(results) : 0; rows > 0)
+      recorder.trace().note_append(slots.front(), slots.back(), rows);
     recorder.add_work({prediction_.seconds, prediction_.product_seconds},
                       options.compile == CompileMode::Always);
   }
@@ -103,6 +107,20 @@ class Recording {
   };
 
   const Tensor& target(int result) const { return arguments_[op_.targets[result]].toTensor(); }
+
+  /// If the call is a `cat` that adds a little to each row of a whole storage: how many those are.
+  int64_t rows_appended_to(const NewTensors& results) const {
+    if (op_.entry.name != "aten::cat" || operands_.empty() || has_accelerator()) return 0;
+    const Tensor& shorter = *operands_[0].tensor;
+    const Tensor& longer = results[0];
+    const int64_t added = longer.numel() - shorter.numel();
+    if (added <= 0 || 2 * added > shorter.numel() || shorter.dtype() != longer.dtype() ||
+        !shorter.is_contiguous() || !longer.is_contiguous() ||
+        shorter.nbytes() != shorter.storage().nbytes())
+      return 0;
+    const int64_t axis = c10::maybe_wrap_dim(arguments_[1].toInt(), longer.dim());
+    return c10::multiply_integers(longer.sizes().slice(0, axis));
+  }
 
   /// A lowering gives its results first, but such a call's destinations come in the other order.
   bool writes_besides_out() const {

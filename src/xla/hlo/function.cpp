@@ -39,17 +39,28 @@ Tensor Function::argument(Array array) {
 
 Tensor Function::add(std::string_view op, const Tensors& operands, DType dtype, const Words& shape,
                      const std::string& attributes, const std::string& region) {
+  return add_all(op, operands, {{this, "", dtype, shape}}, attributes, region)[0];
+}
+
+Tensors Function::add_all(std::string_view op, const Tensors& operands, Tensors results,
+                          const std::string& attributes, const std::string& region) {
+  const bool is_single = results.size() == 1;
   std::string line = '"' + std::string(op) + "\"(" + names_of(operands) + ')';
   if (!region.empty()) line += " ({" + region + "})";
   if (!attributes.empty()) line += " {" + attributes + '}';
-  line += " : (" + types_of(operands) + ") -> " + type_text(dtype, shape);
+  line += " : (" + types_of(operands) + ") -> " +
+          (is_single ? types_of(results) : '(' + types_of(results) + ')');
   const auto [entry, is_new] = names_.try_emplace(line, '%' + std::to_string(names_.size()));
   if (is_new) {
-    body_ += "    " + entry->second + " = " + line;
+    body_ += "    " + entry->second + (is_single ? "" : text(':', results.size())) + " = " + line;
     if (!origin.empty()) body_.append("  // ").append(origin);
     body_ += '\n';
   }
-  return {this, entry->second, dtype, shape, std::ranges::all_of(operands, &Tensor::is_constant)};
+  for (int i = 0; i < count(results); ++i) {
+    results[i].name = entry->second + (is_single ? "" : text('#', i));
+    results[i].is_constant = std::ranges::all_of(operands, &Tensor::is_constant);
+  }
+  return results;
 }
 
 Module Function::finish(const Tensors& results) && {

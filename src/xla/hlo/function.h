@@ -34,6 +34,9 @@ class Function {
   /// An operation that has been written before is not written again.
   Tensor add(std::string_view op, const Tensors& operands, DType dtype, const Words& shape,
              const std::string& attributes = {}, const std::string& region = {});
+  /// The same for one whose results have the types of these.
+  Tensors add_all(std::string_view op, const Tensors& operands, Tensors results,
+                  const std::string& attributes, const std::string& region);
 
   /// It flattens the results.
   Module finish(const Tensors& results) &&;

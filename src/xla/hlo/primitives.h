@@ -17,6 +17,7 @@ Strided print_concat(const Node& node, const Strideds& operands);
 Strided reduced(const Strided& x, Arith combine, const Axes& axes);
 Strided print_reduce(const Node& node, const Strided& x);
 Strided print_scan(const Node& node, const Strided& x);
+Strided print_sort(const Node& node, const Strided& x);
 
 // In indexing.cpp.
 Strided print_gather(const Node& node, const Strideds& operands);

@@ -142,6 +142,8 @@ class Printer {
         return print_reduce(node, value(node.operands[0]));
       case Op::Scan:
         return print_scan(node, value(node.operands[0]));
+      case Op::Sort:
+        return print_sort(node, value(node.operands[0]));
       case Op::Matmul:
         return print_matmul(node, operands_of(node), precision_);
       case Op::Convolution:

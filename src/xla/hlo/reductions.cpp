@@ -1,4 +1,4 @@
-// Reductions, pools and scans.
+// Reductions, pools, scans and sorts.
 
 #include <algorithm>
 
@@ -85,6 +85,21 @@ Strided print_scan(const Node& node, const Strided& x) {
                                    text("window_dimensions = ", array_text(size),
                                         ", padding = ", padding_text(before, none))),
                      node.shape, order);
+}
+
+Strided print_sort(const Node& node, const Strided& x) {
+  const Tensor keys = x.tensor();
+  const Tensor positions = iota(*keys.function, keys.shape, 1);
+  const std::string key = type_text(keys.dtype, {});
+  const std::string order =
+      text("^bb0(%a: ", key, ", %b: ", key, ", %i: tensor<i64>, %j: tensor<i64>): ",
+           "%c = \"stablehlo.compare\"(%a, %b) {comparison_direction = "
+           "#stablehlo<comparison_direction LT>} : (",
+           key, ", ", key, ") -> tensor<i1> \"stablehlo.return\"(%c) : (tensor<i1>) -> ()");
+  const Tensors both = {keys, positions};
+  const Tensor sorted = keys.function->add_all("stablehlo.sort", both, both,
+                                               "dimension = 1 : i64, is_stable = true", order)[1];
+  return Strided::of(slice(sorted, {0, 0}, hints_of(node.shape), {1, 1}));
 }
 
 }  // namespace wick::xla
