@@ -31,7 +31,7 @@ if(WICK_STATIC_LLVM)
     message(FATAL_ERROR "${llvm_folder} has no static libraries of LLVM. Install them, or link to "
                         "the shared one with `pip install -C cmake.define.WICK_STATIC_LLVM=OFF`.")
   endif()
-  ask_llvm(llvm_libraries --link-static --libfiles --system-libs orcjit native)
+  ask_llvm(llvm_libraries --link-static --libfiles --system-libs orcjit x86 aarch64)
 else()
   ask_llvm(llvm_libraries --link-shared --libfiles)
 endif()

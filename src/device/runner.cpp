@@ -146,8 +146,9 @@ bool Run::deliver(const Outcome& outcome) {
   if (outcome.is_complete) hand_over(executable_, trace_, buffers_);
   if (outcome.is_complete && !packed_.empty() && packed_bytes_ >= kLeastWorthFreeing) {
     free_originals(Original::kAfterRun);
-    // No later panels will take their place.
-    release_idle_blocks();
+    // No later panels will take their place, nor need so large an arena.
+    context_ = nullptr;
+    runner_.release_spare_memory();
   }
   if (!outcome.error) return outcome.is_complete;
   // Memory has run out. Operator by operator, all that precedes the one at fault is still done.

@@ -47,6 +47,18 @@ void require_executable_memory() {
        "run. Allow it, or set WICK_COMPILE=never to run on PyTorch's kernels.");
 }
 
+/// Code can be made for either architecture, on either.
+void register_targets() {
+  LLVMInitializeX86TargetInfo();
+  LLVMInitializeX86Target();
+  LLVMInitializeX86TargetMC();
+  LLVMInitializeX86AsmPrinter();
+  LLVMInitializeAArch64TargetInfo();
+  LLVMInitializeAArch64Target();
+  LLVMInitializeAArch64TargetMC();
+  LLVMInitializeAArch64AsmPrinter();
+}
+
 /// Links object files into executable memory.
 class Linker {
  public:
@@ -70,8 +82,7 @@ class Linker {
 
  private:
   Linker() {
-    LLVMInitializeNativeTarget();
-    LLVMInitializeNativeAsmPrinter();
+    register_targets();
     check(LLVMOrcCreateLLJIT(&jit_, nullptr));
     library_ = LLVMOrcLLJITGetMainJITDylib(jit_);
     // The code generator calls the C library for what an instruction set lacks, such as fmod.
@@ -96,10 +107,14 @@ std::string name_of(const Processor& processor) {
   return text(processor.architecture, ' ', processor.cpu, ' ', processor.features);
 }
 
+std::string triple_of(const Processor& processor) {
+  const std::string_view host = Linker::instance().triple();
+  return text(processor.architecture, host.substr(host.find('-')));
+}
+
 Machine create_machine(const Processor& processor) {
-  const char* const triple = Linker::instance().triple();
-  if (!std::string_view(triple).starts_with(processor.architecture))
-    fail("cannot make code for ", processor.architecture, " on ", triple);
+  const std::string name = triple_of(processor);
+  const char* const triple = name.c_str();
   LLVMTargetRef target = nullptr;
   char* error = nullptr;
   if (LLVMGetTargetFromTriple(triple, &target, &error) != 0) {
@@ -121,7 +136,7 @@ class Module {
         processor_(processor),
         context_(LLVMContextCreate()),
         module_(LLVMModuleCreateWithNameInContext("wick", context_.get())) {
-    LLVMSetTarget(module_.get(), Linker::instance().triple());
+    LLVMSetTarget(module_.get(), triple_of(processor).c_str());
     emit(kernel, processor, symbol, module_.get());
     // The code generator aborts the process on malformed IR, where this only throws.
     char* report = nullptr;

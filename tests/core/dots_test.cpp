@@ -13,10 +13,10 @@
 namespace wick {
 namespace {
 
-/// The host's, then one with dot products, and two without, all as code for this processor.
+/// The host's, then two with dot products, and two without, all as code for this processor.
 std::vector<Target> targets() {
-  return {host_target(), with_dots(target_named("avx512"), true, true), target_named("avx2"),
-          target_named("sse2")};
+  return {host_target(), with_dots(target_named("avx512"), true, true),
+          with_dots(target_named("neon"), true, false), target_named("avx2"), target_named("sse2")};
 }
 
 class Dots : public testing::Test, public Program {
@@ -40,8 +40,8 @@ class Dots : public testing::Test, public Program {
     for (const Target& target : targets()) {
       const Graph packed = optimize(graph, target);
       const auto is_narrow = [&](const Node& node) {
-        return node.op == Op::Contract &&
-               (is_dotted(packed.nodes[node.operands[0]].dtype) || node.immediate == kNibbles);
+        return node.op == Op::Contract && (is_dotted(packed.nodes[node.operands[0]].dtype) ||
+                                           (node.immediate & kNibbles) != 0);
       };
       const bool needs_bfloat16 = std::ranges::count(graph.nodes, DType::BF16, &Node::dtype) > 0;
       EXPECT_EQ(std::ranges::count_if(packed.nodes, is_narrow),
@@ -113,6 +113,50 @@ TEST_F(Dots, ConvolutionsArePaddedWithTheZeroPoint) {
   expect_right(3);
 }
 
+TEST_F(Dots, DepthwiseConvolutionsReadBytes) {
+  for (const auto [channels, window, stride] : {std::array{21, 3, 1}, {40, 5, 2}}) {
+    const Value zero = real(parameter({DType::I64, 200}));
+    const Value x = (real(bytes({2, channels, 9, 8}, DType::U8)) - zero) * scales({});
+    const Value weight =
+        real(bytes({channels, 1, window, window}, DType::I8)) * scales({channels, 1, 1, 1});
+    output(convolve(pad(x, {1, 1}, {1, 1}, x.like({DType::F32, 0})), weight, Shape(2, stride),
+                    {1, 1}));
+  }
+  const Graph packed = optimize(graph, host_target());
+  const auto reads_bytes = [&](const Node& node) {
+    return node.op == Op::Depthwise && packed.nodes[node.operands[0]].dtype == DType::U8;
+  };
+  EXPECT_EQ(std::ranges::count_if(packed.nodes, reads_bytes), 2);
+  expect_right(0);
+}
+
+TEST_F(Dots, OnlySevenBitsAreSummedInPairs) {
+  for (const int highest : {127, 128}) {
+    for (const int weight : {-128, 127}) {
+      const Value x =
+          cast(minimum(maximum(input({9, 70}, DType::F32, 126, 300), 0), highest), DType::U8);
+      output(matmul(whole(x), whole(all({70, 17}, DType::I8, weight))));
+    }
+  }
+  EXPECT_EQ(std::ranges::count_if(optimize(graph, target_named("avx2")).nodes,
+                                  [](const Node& node) {
+                                    return node.op == Op::Contract && node.immediate == kPairs;
+                                  }),
+            2);
+  expect_right(4);
+}
+
+TEST_F(Dots, NibblesAtTheirExtremes) {
+  for (const int activation : {-128, 127}) {
+    for (const int weight : {-8, 7}) {
+      const Value grouped = real(all({18, 2, 32}, DType::I8, weight)) * scales({18, 2, 1});
+      output(matmul(real(all({3, 64}, DType::I8, activation)) * scales({3, 1}),
+                    transpose(reshape(grouped, {18, 64}))));
+    }
+  }
+  expect_right(4);
+}
+
 TEST_F(Dots, NibblesWithScalesByGroup) {
   for (const auto [m, k, n, group] : {std::array{1, 96, 21, 32}, {13, 3328, 35, 128}}) {
     const Value grouped =
@@ -161,6 +205,8 @@ TEST(Dot, CompilesToEachInstructionWhateverTheHostHas) {
   const Target newest = with_dots(target_named("avx512"), true, true);
   EXPECT_THAT(assembly(newest, DType::U8), testing::HasSubstr("vpdpbusd"));
   EXPECT_THAT(assembly(newest, DType::BF16), testing::HasSubstr("vdpbf16ps"));
+  EXPECT_THAT(assembly(with_dots(target_named("neon"), true, false), DType::I8),
+              testing::HasSubstr("sdot"));
   for (const std::string_view isa : {"sse2", "avx2", "avx512"})
     EXPECT_THAT(assembly(target_named(isa), DType::I16), testing::HasSubstr("pmaddwd"));
 }

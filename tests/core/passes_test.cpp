@@ -145,6 +145,27 @@ output 1 %1
 )");
 }
 
+TEST(GroupHeads, SharesOnlyHeadsThatKeyAndValueBothRepeat) {
+  const auto key_heads = [](std::string_view value_strides) {
+    const Graph graph = remove_dead_code(group_heads(parse_graph(text(R"(
+%query: f32[1,6,1,1,8] = input 0
+%cache: f32[240] = input 1
+%scale: f32[] = constant 1
+%repeated: f32[2,3,5,8] = view %cache strides=[40,0,8,1] offset=[0]
+%key: f32[1,6,5,8] = view %repeated strides=[0,40,8,1] offset=[0]
+%other: f32[2,3,5,8] = view %cache strides=[)",
+                                                                      value_strides, R"(] offset=[0]
+%value: f32[1,6,5,8] = view %other strides=[0,40,8,1] offset=[0]
+%result: f32[54] = attention 0 %query %key %value %scale
+output 2 %result
+)"))));
+    verify(graph);
+    return graph.nodes[graph.nodes.back().operands[1]].shape[1].hint();
+  };
+  EXPECT_EQ(key_heads("40,0,8,1"), 2);
+  EXPECT_EQ(key_heads("0,40,8,1"), 6);
+}
+
 TEST(PackContractions, PadsTheColumnsToWholePanels) {
   EXPECT_EQ(after(pack, R"(
 %a: f32[5,7] = input 0

@@ -151,6 +151,12 @@ TEST_P(Primitives, Scan) {
   EXPECT_TRUE(matches_reference());
 }
 
+TEST_P(Primitives, Sort) {
+  output(positions_of_lowest(matrix(I32), columns));
+  output(positions_of_lowest(input({rows, columns}, I64, -999, 999) << 40, (columns + 15) / 16));
+  EXPECT_TRUE(matches_reference());
+}
+
 TEST_P(Primitives, Pooling) {
   const Value x = pad(input({3, rows, columns}), {1, 1}, {1, 1}, number(-9));
   const Value cells = windows(x, 1, {(rows + 1) / 2, (columns + 1) / 2}, {3, 3}, {2, 2}, {1, 1});

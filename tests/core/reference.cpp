@@ -112,6 +112,7 @@ class NodeEvaluator {
   Elements evaluate() const {
     if (node_.op == Op::Update) return update();
     if (node_.op == Op::Reduce) return reduce();
+    if (node_.op == Op::Sort) return sort();
     Elements result;
     for_each_index(shape_, [&](int64_t position, const Words& index) {
       result.push_back(element(position, index, result));
@@ -209,6 +210,17 @@ class NodeEvaluator {
       result[target] = apply(node_.arith, wide, result[target], operand(0).elements[position]);
     });
     for (Literal& total : result) total = apply(Arith::Cast, node_.dtype, total);
+    return result;
+  }
+
+  Elements sort() const {
+    Elements result;
+    for (int64_t row = 0; row < shape_[0]; ++row) {
+      Words order(operand(0).shape[1]);
+      std::iota(order.begin(), order.end(), 0);
+      std::ranges::stable_sort(order, {}, [&](int64_t i) { return operand(0).at({row, i}).bits; });
+      for (const int64_t i : part(order, 0, shape_[1])) result.push_back({DType::I64, i});
+    }
     return result;
   }
 

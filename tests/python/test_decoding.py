@@ -51,7 +51,9 @@ def test_the_unfilled_part_of_a_cache_is_not_read(queries):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_repeated_heads_are_not_copied(dtype):
     def repeated(query, *cache):
-        return attend(query, *(x[:, :, None].expand(-1, -1, 3, -1, -1).flatten(1, 2) for x in cache))
+        return attend(
+            query, *(x[:, :, None].expand(-1, -1, 3, -1, -1).flatten(1, 2) for x in cache)
+        )
 
     cache = [torch.randn(1, 2, 700, 16, dtype=dtype) for _ in range(2)]
     with torch_wick.profile() as report:

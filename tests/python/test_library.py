@@ -11,8 +11,6 @@ from oracle import check
 
 # `x` is symmetric and positive definite.
 STEPS = {
-    "sort": torch.sort,
-    "topk": lambda x: x.topk(2),
     "kthvalue": lambda x: x.kthvalue(2, 0),
     "median": lambda x: (x.median(), x.median(0), x.nanmedian(), x.nanmedian(1)),
     "mode": lambda x: x.round().mode(),

@@ -55,7 +55,7 @@ WHOLE_IN_EXACT_NUMERICS = {"accumulating"}
 FOLLOWERS = {
     "nothing": lambda buffer, rows: buffer[7].sum(),
     "check": lambda buffer, rows: buffer[rows].sum(),
-    "library call": lambda buffer, rows: buffer[7].flatten().topk(2).values,
+    "library call": lambda buffer, rows: buffer[7].flatten().kthvalue(2).values,
 }
 
 

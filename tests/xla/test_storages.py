@@ -124,8 +124,8 @@ def test_a_bad_index_raises_eagers_error_and_loses_nothing(index):
 def test_a_library_call_goes_through_the_host_and_is_counted():
     data = torch.randn(50)
     x = resident(data)
-    assert_same((x * 2).sort().values.sum(), (data * 2).sum())
-    assert list(torch_wick.metrics()["library_calls"]) == ["aten::sort.stable"]
+    assert_same((x * 2).lgamma().sum(), (data * 2).lgamma().sum())
+    assert list(torch_wick.metrics()["library_calls"]) == ["aten::lgamma"]
     assert moved() == 2 * data.nbytes + 4
 
 
