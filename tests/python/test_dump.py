@@ -77,13 +77,13 @@ def test_each_graph_is_wick_opts_result_for_the_one_before(dump):
 
 
 def test_the_memory_plan_and_the_steps(dump):
-    folder = dump(lambda x: x.asinh().cummax(1)[0].atan(), torch.randn(5, 8))
+    folder = dump(lambda x: x.asinh().lgamma().atan(), torch.randn(5, 8))
     memory = stage(folder, "memory")
     assert memory.startswith("arena: 192 bytes\n")
     assert re.search(r"storage0 +f32\[5,8\] +160 +input +0-0\n", memory)
     assert re.search(r"temporary\d+ +f32\[5,8\] +160 +arena +0 +0-1\n", memory)
     steps = re.findall(r"^\d.*", stage(folder, "steps"), re.MULTILINE)
-    assert steps == ["0: loops asinh [5,8]", "1: library aten::cummax", "2: loops atan [5,8]"]
+    assert steps == ["0: loops asinh [5,8]", "1: library aten::lgamma", "2: loops atan [5,8]"]
 
 
 def test_kernels_that_come_from_a_cache_are_listed_too(dump):

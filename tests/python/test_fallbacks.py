@@ -76,13 +76,13 @@ def test_a_fallback_runs_only_the_work_that_it_needs():
 
 def test_a_predictable_operator_is_a_step_of_the_program():
     def program(x):
-        return (x + 1).lgamma().cummax(0).values * 2
+        return (x + 1).lgamma().kthvalue(2).values * 2
 
     for _ in range(2):
         check(program, torch.rand(9), generated=False)
     counts = torch_wick.metrics()
     assert (counts["executions"], counts["fallbacks"]) == (1, {})
-    assert counts["library_calls"] == {"aten::lgamma": 1, "aten::cummax": 1}
+    assert counts["library_calls"] == {"aten::lgamma": 1, "aten::kthvalue": 1}
 
 
 def test_batch_norm_in_eval_does_not_count_as_a_write_to_its_statistics():

@@ -21,6 +21,7 @@ def test_the_target_is_there_and_is_wrapped(wrapper):
     assert owner is not None, "the package has lost this name"
     found = inspect.getattr_static(owner, wrapper.name.rpartition(".")[2])
     found = found.fget if isinstance(found, property) else found
+    found = found.__func__ if isinstance(found, classmethod) else found
     if isinstance(found, type):
         found = found.__new__
     assert isinstance(found, _patches._Method) or "torch_wick" in found.__code__.co_filename
