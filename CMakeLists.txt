@@ -19,14 +19,15 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 
-file(GLOB runtime_sources CONFIGURE_DEPENDS src/runtime/*.cpp)
-add_library(wick_runtime STATIC ${runtime_sources})
-target_include_directories(wick_runtime PUBLIC src)
+include(cmake/runtime.cmake)
 
 if(WICK_BUILD_TESTS)
   find_package(GTest REQUIRED)
   # It links every object of the runtime, and so shows that they need nothing else of wick's.
-  add_executable(wick_runtime_tests tests/runtime/run_test.cpp tests/runtime/cpu_quota_test.cpp)
+  file(GLOB runtime_test_sources CONFIGURE_DEPENDS tests/runtime/*.cpp)
+  add_executable(wick_runtime_tests ${runtime_test_sources})
+  target_compile_definitions(wick_runtime_tests
+                             PRIVATE WICK_STORED_FOLDER="${PROJECT_SOURCE_DIR}/tests/stored")
   target_link_libraries(wick_runtime_tests PRIVATE -Wl,--whole-archive wick_runtime
                         -Wl,--no-whole-archive GTest::gmock GTest::gtest_main)
 endif()
@@ -34,6 +35,8 @@ if(WICK_BUILD_XLA)
   include(cmake/pjrt.cmake)
 endif()
 if(NOT WICK_BUILD_COMPILER)
+  set(WICK_BUILD_DEVICE OFF)
+  include(cmake/install.cmake)
   return()
 endif()
 
@@ -41,7 +44,7 @@ include(cmake/llvm.cmake)
 include(cmake/page.cmake)
 
 file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} src/*.cpp)
-list(FILTER core_sources EXCLUDE REGEX "^src/(lower/aten|opt/command|runtime|torch|xla)/")
+list(FILTER core_sources EXCLUDE REGEX "^src/(loader|lower/aten|opt/command|runtime|torch|xla)/")
 add_library(wick_core STATIC ${core_sources})
 target_link_libraries(wick_core PUBLIC wick_runtime PRIVATE wick_llvm)
 # The disk cache tells builds apart by this hash.
@@ -69,7 +72,7 @@ if(WICK_BUILD_TESTS)
   file(GLOB test_sources CONFIGURE_DEPENDS tests/core/*.cpp)
   add_executable(wick_core_tests ${test_sources})
   target_compile_options(wick_core_tests PRIVATE -O1)
-  target_link_libraries(wick_core_tests PRIVATE wick_xla GTest::gmock GTest::gtest_main)
+  target_link_libraries(wick_core_tests PRIVATE wick_xla wick_npy GTest::gmock GTest::gtest_main)
 
   # What threads share is compiled again for it, and the core lends the rest. No sanitizer can join
   # this one, so it is not in `all`.
@@ -81,7 +84,8 @@ if(WICK_BUILD_TESTS)
   target_link_libraries(wick_thread_tests PRIVATE wick_core GTest::gtest_main)
 
   # These are built in other ways. They are here so that clang-tidy knows their flags.
-  add_library(wick_fuzzer OBJECT EXCLUDE_FROM_ALL tests/libfuzzer/opt_fuzzer.cpp)
+  add_library(wick_fuzzer OBJECT EXCLUDE_FROM_ALL tests/libfuzzer/opt_fuzzer.cpp
+                                                  tests/libfuzzer/loader_fuzzer.cpp)
   target_link_libraries(wick_fuzzer PRIVATE wick_core)
   add_library(wick_without_xla OBJECT EXCLUDE_FROM_ALL src/xla/absent.cpp)
   target_link_libraries(wick_without_xla PRIVATE wick_core)

@@ -3,6 +3,9 @@
 PYTHON ?= python3
 JOBS ?= $(shell nproc)
 
+# Tests start a hundred interpreters, each of which would compile PyTorch's Python anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/uv pip install --python $(BIN)/python
@@ -27,7 +30,7 @@ LESSER_ISAS := $(if $(call HAS,avx2),sse2) $(if $(call HAS,avx512bw),avx2)
 KERNEL_TESTS := $(patsubst %,tests/python/test_%.py, \
 	attention indexing movement normalization pooling products reductions)
 
-CXX_FILES := $(sort $(shell find examples include src tests -name '*.cpp' -o -name '*.h'))
+CXX_FILES := $(sort $(shell find examples include src tests -name '*.cpp' -o -name '*.[ch]'))
 TIDY_FILES ?= $(filter %.cpp,$(CXX_FILES))
 # An editable install reads Python files in place, but lists them when it is made.
 BUILD_INPUTS := CMakeLists.txt pyproject.toml $(CXX_FILES) \
@@ -35,10 +38,17 @@ BUILD_INPUTS := CMakeLists.txt pyproject.toml $(CXX_FILES) \
 
 # libFuzzer needs clang. Only the code under test is compiled again, and build/ lends the rest.
 FUZZ_SECONDS ?= 60
-FUZZ_CXX := clang++ -std=c++20 -O1 -gline-tables-only -Isrc -D_GLIBCXX_ASSERTIONS \
-	-fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
-FUZZ_OBJECTS := $(patsubst %.cpp,build-fuzz/%.o, \
-	$(wildcard src/ir/*.cpp src/passes/*.cpp src/cpu/passes/*.cpp tests/libfuzzer/*.cpp))
+FUZZ_CXX := clang++ -std=c++20 -O1 -gline-tables-only -Isrc -Iinclude -isystem build/format \
+	-D_GLIBCXX_ASSERTIONS -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
+FUZZED = $(patsubst %.cpp,build-fuzz/%.o,$(wildcard $(1)))
+IR_FUZZER := $(call FUZZED,src/ir/*.cpp src/passes/*.cpp src/cpu/passes/*.cpp tests/libfuzzer/opt_*.cpp)
+LOADER_FUZZER := $(call FUZZED,src/loader/*.cpp src/runtime/*.cpp tests/libfuzzer/loader_*.cpp)
+FUZZ_FLAGS = -artifact_prefix=build-fuzz/ -max_total_time=$(FUZZ_SECONDS) -timeout=10 $(ARGS)
+
+ON_ARM := WICK_RUN='qemu-aarch64 -L /usr/aarch64-linux-gnu -cpu neoverse-n1 build-aarch64/wick-run' \
+	WICK_RUN_ISA=neon+dotprod
+# One in so many of the core's tests runs under qemu.
+ARM_THIN ?= $$((4 * $(THIN)))
 
 # The device under AddressSanitizer has an environment of its own. Python is not linked to the
 # sanitizer, which must be loaded first, and which needs the C++ library to intercept exceptions.
@@ -63,7 +73,7 @@ OLDEST := build-torch-$(OLDEST_TORCH)
 
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
 .PHONY: soak wheel test-install test-bare test-cpp test-oldest sanitize-device sweep-operators
-.PHONY: sanitize-threads forecasts test-xla specimens compile-h100
+.PHONY: sanitize-threads forecasts test-xla specimens compile-h100 test-deploy fuzz-loader
 .PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
@@ -72,11 +82,13 @@ help:
 	@echo 'make setup    install what is missing, create $(VENV) and build'
 	@echo 'make test     run the tests, and those of kernels at each instruction set; ARGS go to pytest'
 	@echo 'make test-xla run the tests of the accelerator back end, on the target xla-cpu'
+	@echo 'make test-deploy  run exported models from C, and on aarch64 under qemu; ARM_THIN=1 for all'
 	@echo 'make specimens  compare the suite, or WORKLOADS, with eager on xla-cpu, and keep its programs'
 	@echo 'make compile-h100  compile those programs with the CUDA plug-in, which needs no GPU'
 	@echo 'make conformance  run all of PyTorch’s operator, module and optimizer samples'
 	@echo 'make fuzz     compare random programs with eager, e.g. ARGS="--programs 1000"'
 	@echo 'make fuzz-ir  run libFuzzer on the parser and passes of wick-opt for FUZZ_SECONDS'
+	@echo 'make fuzz-loader  run libFuzzer on the loader of .wick files for FUZZ_SECONDS'
 	@echo 'make wheel    build a wheel in dist/'
 	@echo 'make test-install  install a wheel, and from git, into fresh environments'
 	@echo 'make test-bare  follow the README in a bare Debian, DEBIAN_SUITE=stable; needs root'
@@ -112,6 +124,14 @@ test-xla: setup
 	$(IN_SHARDS) WICK_TARGET=$(XLA_CPU_PLUGIN) build/wick_core_tests --gtest_brief=1 \
 		--gtest_filter='$(XLA_CORE_TESTS)'
 	WICK_TARGET=xla-cpu $(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(XLA_TESTS) $(ARGS)
+
+test-deploy: setup
+	@scripts/system-packages deploy
+	cmake -S . -B build-aarch64 -GNinja --toolchain cmake/aarch64.cmake -DCMAKE_BUILD_TYPE=Release \
+		-DWICK_BUILD_COMPILER=OFF -DWICK_BUILD_XLA=OFF
+	cmake --build build-aarch64 -j $(JOBS)
+	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet tests/deploy $(ARGS)
+	$(call SHARDS,$(ARM_THIN)) $(ON_ARM) build/wick_core_tests --gtest_brief=1
 
 specimens: build/specimens.stamp
 
@@ -178,17 +198,23 @@ test-bare: $(VENV)/dev.stamp
 
 fuzz-ir: setup build-fuzz/fuzzer
 	@mkdir -p build-fuzz/corpus
-	build-fuzz/fuzzer build-fuzz/corpus tests/libfuzzer/seeds -artifact_prefix=build-fuzz/ \
-		-max_total_time=$(FUZZ_SECONDS) -timeout=10 $(ARGS)
+	build-fuzz/fuzzer build-fuzz/corpus tests/libfuzzer/seeds $(FUZZ_FLAGS)
 
-build-fuzz/fuzzer: $(FUZZ_OBJECTS) build/libwick_core.a build/libwick_runtime.a
+fuzz-loader: setup build-fuzz/loader-fuzzer
+	@mkdir -p build-fuzz/models && cp tests/stored/*.wick build-fuzz/models
+	build-fuzz/loader-fuzzer build-fuzz/models $(FUZZ_FLAGS)
+
+build-fuzz/fuzzer: $(IR_FUZZER) build/libwick_core.a build/libwick_runtime.a
+	$(FUZZ_CXX) $^ -o $@
+
+build-fuzz/loader-fuzzer: $(LOADER_FUZZER)
 	$(FUZZ_CXX) $^ -o $@
 
 build-fuzz/%.o: %.cpp | libfuzzer-tools
 	@mkdir -p $(@D)
 	$(FUZZ_CXX) -MMD -MP -c $< -o $@
 
--include $(FUZZ_OBJECTS:.o=.d)
+-include $(IR_FUZZER:.o=.d) $(LOADER_FUZZER:.o=.d)
 
 sweep: setup
 	@scripts/system-packages browser

@@ -33,8 +33,6 @@ set_source_files_properties(${generated_sources} PROPERTIES COMPILE_OPTIONS -O0)
 file(GLOB_RECURSE device_sources CONFIGURE_DEPENDS src/lower/aten/*.cpp src/torch/*.cpp)
 add_library(wick SHARED ${device_sources} ${generated_sources} ${generated}/stamp)
 target_include_directories(wick PRIVATE ${generated})
-set_source_files_properties(src/torch/api/wick.cpp PROPERTIES
-                            INCLUDE_DIRECTORIES ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(wick SYSTEM PRIVATE ${torch_root}/include)
 target_compile_definitions(wick PRIVATE AT_PER_OPERATOR_HEADERS)
 # PyTorch's headers have inline code that must match its release builds, and be as quick.

@@ -9,6 +9,7 @@ from pathlib import Path
 ORDER = (
     "support",
     "runtime",
+    "loader",
     "ir",
     "trace",
     "lower",
@@ -22,6 +23,7 @@ ORDER = (
     "cpu/kernels",
     "cpu/plan",
     "cpu",
+    "export",
     "xla/pjrt",
     "xla/hlo",
     "xla/passes",
@@ -32,7 +34,7 @@ ORDER = (
     "torch",
 )
 # Nor may these include what is behind the back end's interface, though it is above them.
-HIDDEN_FROM = {"device": ("loops", "jit", "cpu", "xla"), "xla/pjrt": ("jit", "cpu")}
+HIDDEN_FROM = {"device": ("loops", "jit", "cpu", "export", "xla"), "xla/pjrt": ("jit", "cpu")}
 # The one folder that may include each library's headers.
 LIBRARIES = {
     "jit": ("llvm", "llvm-c"),
@@ -40,7 +42,7 @@ LIBRARIES = {
     "torch": ("ATen", "c10", "caffe2", "torch"),
 }
 # The build makes these, for the folder that is named.
-GENERATED = {"aten": "lower", "page_template.h": "inspect", "wick": "torch"}
+GENERATED = {"aten": "lower", "page_template.h": "inspect", "wick": "loader"}
 # The host's target is for entry points to ask for. All else is handed one.
 ASKS_FOR_HOST = (
     "cpu/model/target.",

@@ -6,15 +6,20 @@ from wick_backend._options import options, set_options
 from . import _registration
 from ._dispatch_log import trace_dispatch
 from ._explain import explain
+from ._export import ExportError, export
+from ._load import load
 from ._profile import profile
 from ._quantize import quantize
 from ._runtime import metrics, reset_metrics, set_target, sync
 from ._verify import VerificationError, verify
 
 __all__ = [
+    "ExportError",
     "VerificationError",
     "cmake_prefix_path",
     "explain",
+    "export",
+    "load",
     "metrics",
     "options",
     "profile",

@@ -31,7 +31,8 @@ _check_release(_library.with_name("torch-release.txt").read_text().strip())
 torch.ops.load_library(str(_library))
 
 native = torch.ops.wick
-cmake_prefix_path = str(_library.parent / "share" / "cmake")
+library_folder = _library.parent
+cmake_prefix_path = str(library_folder / "share" / "cmake")
 
 # Among the fallbacks, a call of a compiled graph that ran eagerly is "eager call: <its reason>".
 EAGER_CALL = "eager call"

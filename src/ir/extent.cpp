@@ -142,7 +142,9 @@ Extent ShapeTape::record(Step step, const Extent& a, const Extent& b) {
 
 bool ShapeTape::holds_for_all(Step step, const Extent& a, const Extent& b) {
   if (evaluate(step, a.value_, b.value_) == 0) return false;
+  if (a.is_constant() && b.is_constant()) return true;
   if (current_tape != nullptr) {
+    if (current_tape->prover_) return current_tape->prover_(step, a, b);
     for (const Words& values : current_tape->witnesses_) {
       if (evaluate(step, a.in(values), b.in(values)) == 0) return false;
     }
@@ -177,6 +179,15 @@ Shape ShapeTape::abstract(const Words& extents, const Words& earlier,
       extent.entry_ = found->second;
     }
     inputs_.push_back(extent);
+  }
+  return inputs_;
+}
+
+Shape ShapeTape::abstract_sizes(const Words& sizes, Prover prover) {
+  prover_ = std::move(prover);
+  for (const int64_t size : sizes) {
+    inputs_.emplace_back(size).entry_ = count(entries_);
+    entries_.push_back({Step::Symbol, count(inputs_) - 1, 0, size});
   }
   return inputs_;
 }

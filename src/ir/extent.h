@@ -11,6 +11,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <ostream>
@@ -30,7 +31,9 @@ class Extent {
   int64_t hint() const { return value_; }
   /// The value in a replay of the tape.
   int64_t in(const Words& replay) const { return is_constant() ? value_ : replay[entry_]; }
-  /// Equal for extents that are equal in every replay.
+  /// The same as an extent. With no replay, it stays on the tape, which must still be recording.
+  Extent at(const Words& replay) const { return replay.empty() ? *this : in(replay); }
+  /// Equal for extents that are equal in every replay. The first number is its entry, or -1.
   std::array<int64_t, 2> identity() const { return {entry_, value_}; }
 
   friend Extent operator+(const Extent& a, const Extent& b);
@@ -108,6 +111,11 @@ class ShapeTape {
   Shape abstract(const Words& extents, const Words& earlier,
                  const std::vector<Words>& witnesses = {});
 
+  /// Whether a comparison holds for all the sizes that a compilation is meant for.
+  using Prover = std::function<bool(Step, const Extent&, const Extent&)>;
+  /// In place of `abstract`: a symbol for each size, and a prover in place of witnesses.
+  Shape abstract_sizes(const Words& sizes, Prover prover);
+
   /// The value of every entry for these extents, or nothing if a guard fails.
   std::optional<Words> replay(const Words& extents) const;
 
@@ -115,19 +123,22 @@ class ShapeTape {
   /// Whether a comparison holds, also for every witness. If so, it becomes a guard.
   static bool holds_for_all(Step step, const Extent& a, const Extent& b);
 
- private:
+  /// A symbol's `a` is its place among the extents.
   struct Entry {
     Step step;
     Extent a, b;
     int64_t value;
   };
+  const std::vector<Entry>& entries() const { return entries_; }
 
+ private:
   void add(const Entry& entry);
 
   Shape inputs_;
   std::vector<Entry> entries_;
   std::map<std::array<int64_t, 5>, int> shared_;
   std::vector<Words> witnesses_;  // Each one's value of every entry.
+  Prover prover_;
 };
 
 }  // namespace wick

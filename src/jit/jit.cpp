@@ -112,7 +112,7 @@ std::string triple_of(const Processor& processor) {
   return text(processor.architecture, host.substr(host.find('-')));
 }
 
-Machine create_machine(const Processor& processor) {
+Machine create_machine(const Processor& processor, Addressing addressing) {
   const std::string name = triple_of(processor);
   const char* const triple = name.c_str();
   LLVMTargetRef target = nullptr;
@@ -123,9 +123,10 @@ Machine create_machine(const Processor& processor) {
   const std::string cpu(processor.cpu);
   const std::string features(processor.features);
   // The linker maps a kernel's code and its constants apart, perhaps by more than 32 bits can span.
-  return Machine(LLVMCreateTargetMachine(target, triple, cpu.c_str(), features.c_str(),
-                                         LLVMCodeGenLevelDefault, LLVMRelocStatic,
-                                         LLVMCodeModelLarge));
+  const bool is_far = addressing == Addressing::Absolute;
+  return Machine(LLVMCreateTargetMachine(
+      target, triple, cpu.c_str(), features.c_str(), LLVMCodeGenLevelDefault,
+      is_far ? LLVMRelocStatic : LLVMRelocPIC, is_far ? LLVMCodeModelLarge : LLVMCodeModelSmall));
 }
 
 /// One kernel as LLVM IR.
@@ -147,11 +148,11 @@ class Module {
   std::string print() const { return Message(LLVMPrintModuleToString(module_.get())).get(); }
 
   /// The code generator changes the IR as it goes.
-  std::string generate(LLVMCodeGenFileType type) && {
+  std::string generate(LLVMCodeGenFileType type, Addressing addressing) && {
     // A target machine serves one thread at a time, and takes a millisecond to warm up.
-    thread_local std::map<std::string, Machine> machines;
-    Machine& machine = machines[name_of(processor_)];
-    if (!machine) machine = create_machine(processor_);
+    thread_local std::map<std::pair<std::string, Addressing>, Machine> machines;
+    Machine& machine = machines[{name_of(processor_), addressing}];
+    if (!machine) machine = create_machine(processor_, addressing);
     char* report = nullptr;
     LLVMMemoryBufferRef file = nullptr;
     if (LLVMTargetMachineEmitToMemoryBuffer(machine.get(), module_.get(), type, &report, &file) !=
@@ -170,14 +171,15 @@ class Module {
 
 }  // namespace
 
-std::string compile_object(const loops::Kernel& kernel, const Processor& processor) {
-  return Module(kernel, processor, std::string(kEntry)).generate(LLVMObjectFile);
+std::string compile_object(const loops::Kernel& kernel, const Processor& processor,
+                           Addressing addressing) {
+  return Module(kernel, processor, std::string(kEntry)).generate(LLVMObjectFile, addressing);
 }
 
 Listing listing(const loops::Kernel& kernel, const Processor& processor) {
   Module module(kernel, processor, "wick_kernel");
   std::string llvm_ir = module.print();
-  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile)};
+  return {std::move(llvm_ir), std::move(module).generate(LLVMAssemblyFile, Addressing::Absolute)};
 }
 
 MachineCode load(std::string object) {

@@ -3,8 +3,8 @@
 #include <iomanip>
 #include <map>
 
-#include "cpu/plan/jobs.h"
 #include "cpu/plan/planner.h"
+#include "runtime/jobs.h"
 #include "support/error.h"
 
 namespace wick {

@@ -4,8 +4,7 @@
 #include <memory>
 #include <thread>
 
-#include "runtime/signal.h"
-#include "runtime/team.h"
+#include "runtime/rounds.h"
 
 namespace wick {
 
@@ -29,27 +28,20 @@ class Crew final : public Team {
   void join();
 
   int threads() const override { return threads_; }
-  void run_team(int threads, const Work& work) override;
+  void run_team(int, const Work& work) override { rounds_.lead(work); }
 
  private:
   enum class State : uint8_t { Gone, Idle, Busy };
 
   void lead();
-  /// Takes part in each round of work, until the condition holds between two.
-  template <typename Condition>
-  void serve(int thread, const Condition& is_over);
   void dismiss();
 
   Team& source_;
   int threads_ = 0;
   std::thread leader_;
   std::function<void()> task_;
-  const Work* work_ = nullptr;
   alignas(kAlignment) std::atomic<State> state_ = State::Gone;
-  /// Odd while threads may join in the work.
-  std::atomic<int64_t> round_ = 0;
-  std::atomic<int> working_ = 0;
-  Signal signal_;
+  Rounds rounds_;
 };
 
 }  // namespace wick

@@ -38,7 +38,7 @@ class Execution {
 
     int step = 0;
     for (const Phase& phase : image_.phases) {
-      ++phases_begun_;
+      ++outcome_.phases_begun;
       outcome_.kernel_launches += count(phase.kernels);
       context_.run_kernels(phase, step, addresses());
       step += count(phase.kernels);
@@ -75,7 +75,7 @@ class Execution {
   }
 
   void find_spoiled() {
-    for (int i = 0; i < phases_begun_; ++i) {
+    for (int i = 0; i < outcome_.phases_begun; ++i) {
       const auto* callback = std::get_if<Callback>(image_.phases[i].then.get());
       if (callback == nullptr) continue;
       for (const int buffer : callback->overwritten) {
@@ -90,7 +90,6 @@ class Execution {
   Context& context_;
   Journal journal_;
   Outcome outcome_;
-  int phases_begun_ = 0;
 };
 
 }  // namespace

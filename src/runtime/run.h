@@ -16,6 +16,7 @@ struct Outcome {
   /// The buffers that such a failure has left half written.
   std::vector<int> spoiled;
   int64_t kernel_launches = 0;
+  int phases_begun = 0;
 };
 
 /// `buffers` has as many as the image's interface says, with an address for each port that is not

@@ -18,4 +18,8 @@ class Team {
   virtual void run_team(int threads, const Work& work) = 0;
 };
 
+/// Calls `work` for each number below `items`, on whichever thread is free. When all are done, it
+/// throws the error of the lowest that had one.
+void for_each_in_team(Team& team, int items, const std::function<void(int)>& work);
+
 }  // namespace wick

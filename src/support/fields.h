@@ -56,10 +56,12 @@ void for_each_field(Struct& object, const Visit& visit) {
 #undef WICK_FIELDS
 }
 
-/// Takes integers, enumerators, and lists and structs of them apart. The two may be the same.
-template <typename Item>
-void flatten(const Item& item, Words& numbers, Words& lengths) {
-  if constexpr (std::is_integral_v<Item> || std::is_enum_v<Item>) {
+/// Takes numbers, enumerators, and lists and structs of them apart. The two may be the same.
+template <typename Item, typename Number>
+void flatten(const Item& item, std::vector<Number>& numbers, Words& lengths) {
+  if constexpr (std::is_same_v<Item, Number>) {
+    numbers.push_back(item);
+  } else if constexpr (std::is_integral_v<Item> || std::is_enum_v<Item>) {
     numbers.push_back(static_cast<int64_t>(item));
   } else if constexpr (std::ranges::range<Item>) {
     lengths.push_back(count(item));

@@ -124,6 +124,15 @@ Instruction Trace::decode(int position, const Shape& extents) const {
   return Decoder(*this, position, extents).instruction();
 }
 
+int Trace::instruction_at(int Cursor::*array, int place) const {
+  const int last =
+      static_cast<int>(std::ranges::upper_bound(starts_, place, {}, array) - starts_.begin()) - 1;
+  // A slot is added just before the instruction that first uses it.
+  const bool is_slot =
+      array == &Cursor::extents && std::ranges::count(slots_, place, &Slot::length_at) > 0;
+  return std::clamp(last + is_slot, 0, size() - 1);
+}
+
 Words Trace::operators() const {
   Words ids;
   for (const Cursor& start : starts_) ids.push_back(structure_[start.structure]);
@@ -208,10 +217,10 @@ void Trace::note_growth(int shorter, int longer, int64_t rows, int64_t pitch) {
   extents_.insert(extents_.end(), {rows, pitch});
 }
 
-void Trace::join_equal_parameters() {
+void Trace::join_parameters(const Words& keys) {
   std::unordered_map<int64_t, int> firsts;
-  for (const int64_t bits : parameters_)
-    first_equals_.push_back(firsts.try_emplace(bits, count(first_equals_)).first->second);
+  for (const int64_t key : keys)
+    first_equals_.push_back(firsts.try_emplace(key, count(first_equals_)).first->second);
   structure_.push_back(word({Kind::None, 3, 0, -2}));
   append_list(structure_, first_equals_);
 }

@@ -117,6 +117,13 @@ class Trace {
   /// By instruction: a number that stands for its operator.
   Words operators() const;
 
+  /// The instruction that has that place in one of the three arrays, or whose slot does.
+  int instruction_with_word(int place) const { return instruction_at(&Cursor::structure, place); }
+  int instruction_with_extent(int place) const { return instruction_at(&Cursor::extents, place); }
+  int instruction_with_parameter(int place) const {
+    return instruction_at(&Cursor::parameters, place);
+  }
+
   Instruction decode(int position) const;
   /// With `extents` standing in for the trace's own.
   Instruction decode(int position, const Shape& extents) const;
@@ -149,8 +156,8 @@ class Trace {
   /// The longer slot is first written by a concatenation, whose rows begin with the shorter one's.
   void note_growth(int shorter, int longer, int64_t rows, int64_t pitch);
 
-  /// Lets the program take scalars that are now equal for one, and so share the work on them.
-  void join_equal_parameters();
+  /// Lets the program take scalars with equal keys for one, and so share the work on them.
+  void join_parameters(const Words& keys);
 
   /// Narrows each storage that existed to the window that its tensors reach, if that is at most
   /// half of it and not at its start. A loop over the rows of a tensor then has the same extents in
@@ -170,6 +177,8 @@ class Trace {
   };
   template <typename Extents>
   class Decoder;
+
+  int instruction_at(int Cursor::*array, int place) const;
 
   Words structure_;
   Words extents_;

@@ -7,6 +7,7 @@
 #include "cpu/passes/pipeline.h"
 #include "cpu/plan/planner.h"
 #include "device/lock.h"
+#include "exported.h"
 #include "support/error.h"
 #include "xla/backend.h"
 
@@ -72,6 +73,11 @@ bool agree(Literal actual, Literal expected, double tolerance) {
   const double b = expected.as_real();
   return (std::isnan(a) && std::isnan(b)) ||
          (std::isfinite(b) && std::abs(a - b) <= tolerance * (1 + std::abs(b)));
+}
+
+Graph without_keeps(Graph graph) {
+  for (Node& node : graph.nodes) node.op = node.op == Op::Keep ? Op::Copy : node.op;
+  return graph;
 }
 
 /// Null unless WICK_TARGET is the path of a plug-in.
@@ -246,18 +252,37 @@ testing::AssertionResult Program::matches_reference(const Schedule& schedule, co
 
 testing::AssertionResult Program::matches_on_accelerator(double tolerance) const {
   TestHost host(1);
-  Graph portable = graph;
-  for (Node& node : portable.nodes) node.op = node.op == Op::Keep ? Op::Copy : node.op;
-  const auto program =
-      test_accelerator()->compile(run_passes(portable, portable_passes()), {}, host.threads(), {});
+  const auto program = test_accelerator()->compile(
+      run_passes(without_keeps(graph), portable_passes()), {}, host.threads(), {});
   const Backend::Planned planned = program->plan({}, host.threads());
   planned.finish(host);
   return run_gives(*planned.executable, make_trace(), host, evaluate(graph, inputs_, parameters_),
                    tolerance);
 }
 
+testing::AssertionResult Program::matches_when_exported(double tolerance) const {
+  TestHost host(1);
+  const std::optional<Contents> expected = evaluate(graph, inputs_, parameters_);
+  const auto arrays = run_exported(without_keeps(graph), make_trace(), host);
+  const auto failure = [&](const auto&... parts) {
+    return testing::AssertionFailure() << text("when exported, ", parts..., '\n', graph);
+  };
+  if (arrays.has_value() != expected.has_value()) return failure("a check is wrong");
+  for (int place = 0; arrays && expected && place < count(*arrays); ++place) {
+    const char* data = (*arrays)[place].elements.data();
+    for (int64_t i = 0; const Literal wanted : expected->at(graph.outputs[place].storage)) {
+      const Literal found = read_element(data + i * size_of(wanted.dtype), wanted.dtype);
+      if (!agree(found, wanted, tolerance))
+        return failure("output ", place, " has ", found, " at ", i, ", not ", wanted);
+      ++i;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
 testing::AssertionResult Program::matches_reference(double tolerance) const {
   try {
+    if (runs_exported(graph)) return matches_when_exported(tolerance);
     if (test_accelerator() != nullptr) return matches_on_accelerator(tolerance);
     return matches_reference(schedule(), {}, tolerance);
   } catch (const std::exception& error) {
@@ -266,7 +291,8 @@ testing::AssertionResult Program::matches_reference(double tolerance) const {
 }
 
 testing::AssertionResult Program::matches_on_every_target(double tolerance) const {
-  if (auto result = matches_reference(tolerance); !result || test_accelerator() != nullptr)
+  if (auto result = matches_reference(tolerance);
+      !result || test_accelerator() != nullptr || runs_exported(graph))
     return result;
   const std::optional<Contents> expected = evaluate(graph, inputs_, parameters_);
   TestHost host(3);

@@ -52,7 +52,9 @@ class Program {
 
   Schedule schedule(const Target& target = host_target()) const;
   /// Runs on 1, 2 and 5 threads. Floats may differ by `tolerance` * (1 + the expected magnitude).
-  /// If WICK_TARGET is the path of a PJRT plug-in, this and the next run on that instead.
+  /// If WICK_TARGET is the path of a PJRT plug-in, this and the next run on that instead. If
+  /// WICK_RUN is a command for wick-run, they export the program for WICK_RUN_ISA, and have that
+  /// run it.
   testing::AssertionResult matches_reference(double tolerance = 0) const;
   /// With the plans of each instruction set, whose vectors LLVM splits or joins for this host, cut
   /// for 64 threads.
@@ -78,6 +80,7 @@ class Program {
 
   int declare(DType dtype, const Shape& shape);
   testing::AssertionResult matches_on_accelerator(double tolerance) const;
+  testing::AssertionResult matches_when_exported(double tolerance) const;
   testing::AssertionResult run_gives(const Executable& plan, const DeviceTrace& trace, Host& host,
                                      const std::optional<Contents>& expected,
                                      double tolerance) const;

@@ -1,4 +1,4 @@
-#include "cpu/plan/jobs.h"
+#include "runtime/jobs.h"
 
 #include <cstring>
 #include <numeric>

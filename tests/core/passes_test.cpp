@@ -180,7 +180,7 @@ output 2 %c
 %3: f32[1,7,30] = view %1 strides=[0,30,1] offset=[0]
 %4: f32[1,7,32] = pad %3 %2 before=[0,0,0]
 %5: f32[1,2,7,16] = view %4 strides=[0,16,32,1] offset=[0]
-%6: f32[1,2,7,16] = keep %5
+%6: f32[1,2,7,16] = keep %5 %1
 %7: f32[5,2,7,16] = view %6 strides=[0,112,16,1] offset=[0]
 %8: f32[5,30] = contract %0 %7
 output 2 %8

@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "cpu/plan/arena.h"
 #include "device/cuts.h"
+#include "runtime/arena.h"
 #include "runtime/memory.h"
 #include "support/lru.h"
 

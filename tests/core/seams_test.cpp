@@ -57,7 +57,7 @@ struct Generator {
 
 const Routine kStep;
 
-kernels::Launch launch(const Arguments<int64_t>& arguments, const Choices& choices = {}) {
+kernels::Launch launch(const Arguments<Extent>& arguments, const Choices& choices = {}) {
   return kernels::make_launch<Generator>(kStep, arguments, choices);
 }
 
@@ -65,7 +65,7 @@ TEST(Launch, AGeneratorFindsAnArgumentByItsName) {
   const kernels::Launch made = launch({{1, 2}, 3, {{4}, {5, 6}}}, {.pair = {0, 10}});
   const MachineCode code = jit::load(jit::compile_object(made.generate(), host_target().processor));
   int64_t result = 0;
-  code.function(nullptr, made.arguments.data(), 0, 1, &result);
+  code.function(nullptr, hints_of(made.arguments).data(), 0, 1, &result);
   EXPECT_EQ(result, 16);
 }
 

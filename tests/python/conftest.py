@@ -4,7 +4,14 @@ import torch
 import torch_wick
 from clean import clean_device  # noqa: F401
 
-pytest.register_assert_rewrite("oracle")
+pytest.register_assert_rewrite("exporting", "oracle")
+
+
+@pytest.fixture
+def exports(tmp_path):
+    from exporting import Exports
+
+    return Exports(tmp_path)
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ namespace wick::kernels::attention {
 using loops::Reg;
 using loops::Regs;
 
-Arguments<int64_t> arguments_of(const Routine& attention, const Words& replay) {
-  Arguments<int64_t> arguments{.result = attention.result};
+Arguments<Extent> arguments_of(const Routine& attention, const Words& replay) {
+  Arguments<Extent> arguments{.result = attention.result};
   for (const Access& operand : attention.operands)
     arguments.operands.push_back(kernels::arguments_of(operand, replay));
   return arguments;

@@ -15,7 +15,7 @@ struct Arguments {
   Number result;                                // A buffer.
 };
 
-Arguments<int64_t> arguments_of(const Routine& attention, const Words& replay);
+Arguments<Extent> arguments_of(const Routine& attention, const Words& replay);
 
 /// The operand's element at those leading coordinates.
 loops::Reg address_in(const ViewArguments<loops::Reg>& operand, DType dtype,

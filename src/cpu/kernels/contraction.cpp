@@ -69,7 +69,8 @@ struct Shaping {
 
 /// How the sum is cut. Either a stage holds whole runs, or a run is cut into pieces of one stage.
 struct Stages {
-  int64_t pieces, run_length, runs_per_stage;
+  bool cuts_runs;
+  Extent pieces, run_length, runs_per_stage;
 };
 
 template <typename Number>
@@ -340,14 +341,14 @@ class Generator {
   Reg step_;
 };
 
-Stages cut_sum(int64_t runs, int64_t run_length, int64_t longest, int unroll) {
-  if (run_length > longest) {
-    const int64_t length = round_up<int64_t>(ceil_div(run_length, ceil_div(run_length, longest)),
-                                             std::lcm(16, unroll));
-    return {ceil_div(run_length, length), length, 1};
+Stages cut_sum(Extent runs, Extent run_length, Extent longest, int unroll) {
+  if (!is_at_most(run_length, longest)) {
+    const auto length =
+        round_up<Extent>(ceil_div(run_length, ceil_div(run_length, longest)), std::lcm(16, unroll));
+    return {true, ceil_div(run_length, length), length, 1};
   }
-  return {1, run_length,
-          ceil_div(runs, ceil_div(runs, std::min(longest / run_length, kMostStageRuns)))};
+  return {false, 1, run_length,
+          ceil_div(runs, ceil_div(runs, smaller(longest / run_length, kMostStageRuns)))};
 }
 
 /// About as many as `fit`, and if it can be, whole steps for the epilogue.
@@ -357,10 +358,10 @@ int64_t panels_in_span(const TileShape& tile, double fit) {
   return std::clamp<int64_t>(panels, 1, kWidestSpan / tile.width());
 }
 
-Packing packing_for(const Words& right_strides) {
-  return right_strides[1] == 1   ? Packing::Rows
-         : right_strides[0] == 1 ? Packing::Columns
-                                 : Packing::Gathered;
+Packing packing_for(const Shape& right_strides) {
+  return coincide(right_strides[1], 1)   ? Packing::Rows
+         : coincide(right_strides[0], 1) ? Packing::Columns
+                                         : Packing::Gathered;
 }
 
 }  // namespace
@@ -376,43 +377,44 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   // From here on, a step of the sum is a word of so many terms.
   const int terms = contraction.op == Op::Depthwise ? 1 : terms_per_word(contraction.left_dtype);
   if (terms > 1) runs.back() = {runs.back().extent / terms, {terms}};
-  const int64_t depth = volume(runs);
+  const Extent depth = volume(runs);
   const Axis run = runs.empty() ? Axis{1, {1}} : runs.back();
   if (!runs.empty()) runs.pop_back();
 
   const DType dtype = nest.terms[0].dtype;
   const bool is_packed = contraction.panel_width != 0;
-  const SharedProduct shared{volume(batch), volume(rows), columns.extent,
+  const SharedProduct shared{volume(batch).hint(), volume(rows).hint(), columns.extent.hint(),
                              size_of(dtype) / kBytesPerCycle};
   const int width =
       is_packed ? contraction.panel_width : panel_width(shared, dtype, target, machine.threads);
-  const Words right_strides = is_packed ? Words(2)
-                                        : Words{contraction.right_strides[0].in(replay),
-                                                contraction.right_strides[1].in(replay)};
+  const Shape right_strides = is_packed ? Shape(2)
+                                        : Shape{contraction.right_strides[0].at(replay),
+                                                contraction.right_strides[1].at(replay)};
   const int64_t whole_row_bytes =
       int64_t{width} * size_of(is_packed ? contraction.right_dtype : dtype);
   const int64_t panel_row_bytes = contraction.has_nibbles
                                       ? whole_row_bytes * terms * kBlockRows / kBlockTerms
                                       : whole_row_bytes;
 
-  Shaping shaping{.tile = tile_for(volume(rows), width, dtype, target),
+  Shaping shaping{.tile = tile_for(shared.rows, width, dtype, target),
                   .batch_rank = count(batch),
-                  .runs_are_contiguous = run.strides[0] == terms,
+                  .runs_are_contiguous = coincide(run.strides[0], terms),
                   .packing = is_packed ? Packing::Done : packing_for(right_strides),
                   .right_dtype = contraction.right_dtype};
   TileShape& tile = shaping.tile;
   tile.is_depthwise = contraction.op == Op::Depthwise;
-  tile.is_ragged = (tile.is_depthwise || !is_packed) && columns.extent % width != 0;
+  tile.is_ragged = (tile.is_depthwise || !is_packed) && !is_multiple(columns.extent, width);
   tile.left_dtype = contraction.left_dtype;
   tile.has_nibbles = contraction.has_nibbles;
   tile.has_pairs = contraction.has_pairs;
-  tile.unroll = tile.has_nibbles              ? kBlockTerms / terms
-                : shaping.runs_are_contiguous ? depth_unroll(run.extent)
-                                              : 1;
-  const int64_t tiles = ceil_div<int64_t>(volume(rows), tile.rows);
+  tile.unroll = tile.has_nibbles ? kBlockTerms / terms
+                : shaping.runs_are_contiguous && is_steady(run.extent)
+                    ? depth_unroll(run.extent.hint())
+                    : 1;
+  const auto tiles = ceil_div<Extent>(volume(rows), tile.rows);
   if (is_packed && !tile.is_depthwise) {
-    shaping.streams = tiles == 1;
-    tile.prefetches = prefetches_per_turn(tile, contraction.right_dtype, tiles);
+    shaping.streams = tiles.hint() == 1;
+    tile.prefetches = prefetches_per_turn(tile, contraction.right_dtype, tiles.hint());
   }
 
   const int64_t span_bytes = target.l2_bytes / 4;
@@ -421,25 +423,28 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                                             : std::min(kLongestStageBytes / size_of(dtype),
                                                        span_bytes / panel_row_bytes);
   const Stages stages = cut_sum(volume(runs), run.extent, longest, tile.unroll);
-  if (stages.pieces > 1) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
-  shaping.has_stages = stages.runs_per_stage < volume(runs);
-  shaping.sums_dtype = is_float(dtype) && volume(runs) > kMostNarrowStages * stages.runs_per_stage
-                           ? DType::F64
-                           : dtype;
-  const int64_t stage_depth = stages.runs_per_stage * stages.run_length;
+  if (stages.cuts_runs) runs.push_back({stages.pieces, {stages.run_length * run.strides[0]}});
+  shaping.has_stages = stages.cuts_runs || !is_at_most(volume(runs), stages.runs_per_stage);
+  shaping.sums_dtype =
+      is_float(dtype) && !is_at_most(volume(runs), kMostNarrowStages * stages.runs_per_stage)
+          ? DType::F64
+          : dtype;
+  const Extent stage_depth = stages.runs_per_stage * stages.run_length;
   // A stream's stages follow each other only within one panel.
   const int64_t span_panels =
       shaping.streams && shaping.has_stages
           ? 1
-          : panels_in_span(tile, static_cast<double>(span_bytes) /
-                                     static_cast<double>(stage_depth * panel_row_bytes));
+          : panels_in_span(
+                tile, static_cast<double>(span_bytes) / estimate(stage_depth * panel_row_bytes));
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, span_panels * width, tile.lanes);
 
-  const int64_t panels = ceil_div<int64_t>(columns.extent, width);
-  const int64_t row_bytes = size_of(dtype) * (shaping.runs_are_contiguous ? run.extent : depth);
-  const int64_t row_stride = rows.back().strides[Contraction::kLeft];
-  const bool batches_are_inner = is_packed && !batch.empty() &&
-                                 std::abs(batch.back().strides[Contraction::kLeft]) < row_stride;
+  const auto panels = ceil_div<Extent>(columns.extent, width);
+  const int64_t row_bytes =
+      size_of(dtype) * (shaping.runs_are_contiguous ? run.extent : depth).hint();
+  const int64_t row_stride = rows.back().strides[Contraction::kLeft].hint();
+  const bool batches_are_inner =
+      is_packed && !batch.empty() &&
+      std::abs(batch.back().strides[Contraction::kLeft].hint()) < row_stride;
   // Each span reads the block's rows again, and so does each inner batch.
   int64_t block_rows = kMostBlockRows;
   if (batches_are_inner) {
@@ -454,30 +459,30 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                  .most_block_tiles = block_rows / tile.rows,
                  .panels = panels,
                  .tile_cycles = static_cast<double>(tile.rows * tile.vectors) *
-                                (static_cast<double>(depth) / 2 + formula_cost(nest.terms)),
+                                (estimate(depth) / 2 + formula_cost(nest.terms)),
                  .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
                                kBytesPerCycle,
                  .width_cost = cost_of_width(shared, width, dtype, target),
-                 .panel_bytes = depth * panel_row_bytes,
+                 .panel_bytes = depth.hint() * panel_row_bytes,
                  .batches_are_inner = batches_are_inner,
                  .span_panels = span_panels,
                  .fewest_slice_tiles = is_packed ? kFewestSliceTiles : 4 * kFewestSliceTiles},
                 machine);
 
   const AxisList axes = joined(joined(batch, rows), {columns});
-  const bool results_are_far = volume(axes) * size_of(dtype) > span_bytes;
-  Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
-                               .grid = split.grid,
-                               .rows = volume(rows),
-                               .depth = depth,
-                               .step = run.strides[0],
-                               .runs = volume(runs),
-                               .whole_run = run.extent,
-                               .run_length = stages.run_length,
-                               .runs_per_stage = stages.runs_per_stage,
-                               .depth_stride = right_strides[0],
-                               .column_stride = right_strides[1],
-                               .prefetched_rows = results_are_far ? tile.rows : 0};
+  const bool results_are_far = volume(axes).hint() * size_of(dtype) > span_bytes;
+  Arguments<Extent> arguments{.nest = arguments_of(nest, axes, replay),
+                              .grid = split.grid,
+                              .rows = volume(rows),
+                              .depth = depth,
+                              .step = run.strides[0],
+                              .runs = volume(runs),
+                              .whole_run = run.extent,
+                              .run_length = stages.run_length,
+                              .runs_per_stage = stages.runs_per_stage,
+                              .depth_stride = right_strides[0],
+                              .column_stride = right_strides[1],
+                              .prefetched_rows = results_are_far ? tile.rows : 0};
   for (const Axis& axis : runs) {
     arguments.run_extents.push_back(axis.extent);
     arguments.run_strides.push_back(axis.strides[0]);
@@ -489,7 +494,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
   launch.workspace_bytes =
       shaping.sums_bytes() +
       (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);
-  launch.operations = 2 * terms * static_cast<double>(volume(axes)) * static_cast<double>(depth);
+  launch.operations = 2 * terms * estimate(volume(axes)) * estimate(depth);
   return launch;
 }
 

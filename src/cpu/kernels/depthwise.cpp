@@ -131,10 +131,10 @@ class Generator {
   Reg sums_;
 };
 
-int strip_for(int64_t length) {
+int strip_for(Extent length) {
   if (length < kLongestStrip - 1) return kShortestStrip;
-  const auto work = [&](int64_t strip) { return round_up(length, strip); };
-  return length >= kLongestStrip && work(kLongestStrip) < work(kLongestStrip - 1)
+  const auto work = [&](int64_t strip) { return round_up(length.hint(), strip); };
+  return is_at_most(kLongestStrip, length) && work(kLongestStrip) < work(kLongestStrip - 1)
              ? kLongestStrip
              : kLongestStrip - 1;
 }
@@ -151,7 +151,7 @@ std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
   if (!batch.empty() || window.empty() || window.size() > 2) return std::nullopt;
   const Axis& taps = window.back();
   const Axis lines = window.size() == 2 ? window[0] : Axis{1, {0}};
-  const int64_t step = rows.back().strides[Contraction::kLeft];
+  const Extent step = rows.back().strides[Contraction::kLeft];
   const DType dtype = nest.terms[0].dtype;
   const int lanes = machine.target.vector_bytes / size_of(dtype);
   if (taps.extent > kMostTaps || rows.back().extent < kShortestStrip || taps.strides[0] <= 0 ||
@@ -160,27 +160,28 @@ std::optional<Launch> plan_depthwise(const Nest& nest, const Words& replay,
   }
   const Shaping shaping{lanes,
                         contraction.panel_width,
-                        static_cast<int>(taps.extent),
-                        static_cast<int>(step / taps.strides[0]),
+                        static_cast<int>(taps.extent.fixed()),
+                        step == taps.strides[0] ? 1 : 2,
                         strip_for(rows.back().extent),
-                        columns.extent % lanes != 0,
+                        !is_multiple(columns.extent, lanes),
                         contraction.left_dtype,
                         contraction.right_dtype};
 
   const AxisList axes = joined(rows, {columns});
-  const auto results = static_cast<double>(volume(axes));
-  const auto depth = static_cast<double>(volume(window));
+  const double results = estimate(volume(axes));
+  const double depth = estimate(volume(window));
   const double cycles = results / lanes * (depth / 2 + formula_cost(nest.terms));
-  const int64_t strips =
-      volume(part(rows, 0, -1)) * ceil_div<int64_t>(rows.back().extent, shaping.strip);
+  const Extent strips =
+      volume(part(rows, 0, -1)) * ceil_div<Extent>(rows.back().extent, shaping.strip);
   const int threads = machine.threads_for(cycles);
-  const int64_t cuts = threads < kManyCores ? 1 : ceil_div(kStripsPerThread * threads, strips);
-  const int64_t task_channels = round_up<int64_t>(ceil_div(columns.extent, cuts), lanes);
-  const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
-                                     .lines = lines.extent,
-                                     .line_stride = lines.strides[0],
-                                     .tap_stride = taps.strides[0],
-                                     .task_channels = task_channels};
+  const int64_t cuts =
+      threads < kManyCores ? 1 : ceil_div(kStripsPerThread * threads, strips.hint());
+  const auto task_channels = round_up<Extent>(ceil_div<Extent>(columns.extent, cuts), lanes);
+  const Arguments<Extent> arguments{.nest = arguments_of(nest, axes, replay),
+                                    .lines = lines.extent,
+                                    .line_stride = lines.strides[0],
+                                    .tap_stride = taps.strides[0],
+                                    .task_channels = task_channels};
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
   launch.tasks = strips * ceil_div(columns.extent, task_channels);
   launch.operations = 2 * results * depth;

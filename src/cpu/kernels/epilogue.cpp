@@ -11,13 +11,15 @@ namespace wick::kernels {
 using loops::Reg;
 using loops::Regs;
 
-EpilogueShape epilogue_for(const Terms& terms, int64_t columns, int64_t span, int lanes) {
+EpilogueShape epilogue_for(const Terms& terms, Extent columns, int64_t span, int lanes) {
   // Requantizing is one long chain, and is a large part of so quick a product.
   const int wanted = terms[0].dtype == DType::I32 ? 4
                      : is_light(terms)            ? 2
                                                   : interleaved_vectors(terms);
-  const auto vectors = static_cast<uint64_t>(std::max<int64_t>(std::min(columns, span) / lanes, 1));
-  return {lanes, std::min(wanted, static_cast<int>(std::bit_floor(vectors))), columns % lanes != 0};
+  const auto vectors =
+      static_cast<uint64_t>(std::max<int64_t>(std::min(columns.hint(), span) / lanes, 1));
+  return {lanes, std::min(wanted, static_cast<int>(std::bit_floor(vectors))),
+          !is_multiple(columns, lanes)};
 }
 
 void Epilogue::prefetch(const Regs& outer, Reg first, Reg end) const {

@@ -14,7 +14,7 @@ struct EpilogueShape {
 };
 
 /// For rows of `columns`, of which up to `span` are finished at a time.
-EpilogueShape epilogue_for(const Terms& terms, int64_t columns, int64_t span, int lanes);
+EpilogueShape epilogue_for(const Terms& terms, Extent columns, int64_t span, int lanes);
 
 /// `outer` is a row's coordinates, and the columns run from `first` up to `end`.
 class Epilogue {

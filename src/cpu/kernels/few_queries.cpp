@@ -212,36 +212,36 @@ class Generator {
 std::optional<Launch> plan_few_queries(const Routine& attention, const Words& replay,
                                        const Machine& machine) {
   if (attention.op != Op::Attention) return std::nullopt;
-  const Arguments<int64_t> arguments = attention::arguments_of(attention, replay);
-  const Words& query = arguments.operands[kQuery].shape;
+  const Arguments<Extent> arguments = attention::arguments_of(attention, replay);
+  const Shape& query = arguments.operands[kQuery].shape;
   if (query[3] >= kFewestFusedQueries) return std::nullopt;
-  const int64_t heads = query[0] * query[1];
-  const int64_t rows = query[2] * query[3];
-  const int64_t features = query[4];
-  const int64_t keys = arguments.operands[kKey].shape[2];
+  const Extent heads = query[0] * query[1];
+  const Extent rows = query[2] * query[3];
+  const Extent features = query[4];
+  const Extent keys = arguments.operands[kKey].shape[2];
 
   const int lanes = machine.target.vector_bytes / size_of(attention.dtype);
-  const int64_t all_vectors = ceil_div<int64_t>(features, lanes);
+  const int64_t all_vectors = ceil_div<int64_t>(features.hint(), lanes);
   const int64_t vectors = ceil_div(all_vectors, ceil_div(all_vectors, kMostVectors));
   // With more threads than key heads, some read the same keys.
-  const int64_t most_rows = std::min({kMostRows, (machine.target.vector_registers - 4) / vectors,
-                                      ceil_div(heads * rows, int64_t{machine.threads})});
-  const int64_t blocks = ceil_div(rows, most_rows);
+  const int64_t most_rows =
+      std::min({kMostRows, (machine.target.vector_registers - 4) / vectors,
+                ceil_div(heads.hint() * rows.hint(), int64_t{machine.threads})});
+  const int64_t blocks = ceil_div(rows.hint(), most_rows);
   const Shaping shaping{lanes,
-                        static_cast<int>(ceil_div(rows, blocks)),
+                        static_cast<int>(ceil_div(rows.hint(), blocks)),
                         static_cast<int>(vectors),
                         attention.dtype,
                         attention.operand_dtypes[kKey],
                         attention.immediate,
                         count(attention.operands) > kMask,
-                        features % (vectors * lanes) != 0};
+                        !is_multiple(features, vectors * lanes)};
   Launch launch = make_launch<Generator>(attention, arguments, shaping);
-  launch.tasks = heads * ceil_div<int64_t>(rows, shaping.rows);
+  launch.tasks = heads * ceil_div<Extent>(rows, shaping.rows);
   launch.workspace_bytes = shaping.rows * (keys + lanes) * size_of(attention.dtype);
-  launch.operations =
-      4.0 * static_cast<double>(heads * rows) * static_cast<double>(keys * features);
+  launch.operations = 4.0 * estimate(heads * rows) * estimate(keys * features);
   launch.cycles =
-      launch.operations / (2 * lanes) + 2.0 * static_cast<double>(launch.tasks * keys * features) *
+      launch.operations / (2 * lanes) + 2.0 * estimate(launch.tasks) * estimate(keys * features) *
                                             size_of(shaping.stored_dtype) / kBytesPerCycle;
   return launch;
 }

@@ -234,10 +234,11 @@ class Generator {
 
 /// Per element, with the lanes along `axis`.
 double vector_cost(const Nest& nest, const Axis& axis, bool is_serial, int lanes) {
+  const int64_t extent = axis.extent.hint();
   double cost = formula_cost(nest.terms);
   std::vector<bool> varies;
   for (const Term& term : nest.terms) {
-    const int64_t stride = term.access >= 0 ? axis.strides[term.access] : 0;
+    const int64_t stride = term.access >= 0 ? axis.strides[term.access].hint() : 0;
     const auto any_varies = [&](int first) {
       return std::any_of(term.operands.begin() + first, term.operands.end(),
                          [&](int operand) { return varies[operand]; });
@@ -249,13 +250,13 @@ double vector_cost(const Nest& nest, const Axis& axis, bool is_serial, int lanes
     if ((stores || term.kind == Kind::Load) &&
         ((stride != 0 && stride != 1 && (stores || stride != -1)) || any_varies(stores))) {
       cost += (stores ? kScatterCycles : kGatherCycles) *
-                  static_cast<double>(std::min<int64_t>(lanes, axis.extent)) +
+                  static_cast<double>(std::min<int64_t>(lanes, extent)) +
               4;
     }
   }
   const double loop_overhead = is_serial ? 16 : 4;
-  return (cost * static_cast<double>(ceil_div<int64_t>(axis.extent, lanes)) + loop_overhead) /
-         static_cast<double>(axis.extent);
+  return (cost * static_cast<double>(ceil_div<int64_t>(extent, lanes)) + loop_overhead) /
+         static_cast<double>(extent);
 }
 
 bool has_wide_sum(const Nest& nest) {
@@ -275,12 +276,12 @@ bool only_scatters(const Nest& nest) {
 /// to prefetch. A store that misses the cache delays less than a load does.
 void follow_source(const Nest& nest, AxisList& axes) {
   const Term& load = nest.terms[0];
-  if (!nest.is_copy() || axes.back().strides[load.access] != 1 ||
-      axes.back().extent * size_of(load.dtype) > 2 * kLineBytes) {
+  if (!nest.is_copy() || axes.back().strides[load.access].hint() != 1 ||
+      axes.back().extent.hint() * size_of(load.dtype) > 2 * kLineBytes) {
     return;
   }
   std::stable_sort(axes.begin(), axes.end() - 1, [&](const Axis& a, const Axis& b) {
-    return a.strides[load.access] > b.strides[load.access];
+    return a.strides[load.access].hint() > b.strides[load.access].hint();
   });
 }
 
@@ -299,7 +300,7 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
   for (AxisList* axes : {&serial, &parallel}) {
     for (int i = 0; i < count(*axes); ++i) {
       const double candidate = vector_cost(nest, (*axes)[i], axes == &serial, shaping.lanes);
-      if ((*axes)[i].extent > 1 && candidate <= cost && std::isfinite(candidate))
+      if ((*axes)[i].extent.hint() > 1 && candidate <= cost && std::isfinite(candidate))
         std::tie(cost, home, chosen) = std::tuple(candidate, axes, i);
     }
   }
@@ -312,8 +313,9 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
   if (serial.empty()) follow_source(nest, parallel);
   const AxisList axes = joined(parallel, serial);
   // A short vector needs no mask. It is one more kernel, which only many rows pay for.
-  if (const int64_t length = home->back().extent;
-      serial.empty() && (length == 2 || length == 4) && volume(axes) >= kManyShortRows * length) {
+  if (const int64_t length = home->back().extent.hint();
+      serial.empty() && (length == 2 || length == 4) &&
+      volume(axes).hint() >= kManyShortRows * length) {
     shaping.lanes = std::min(shaping.lanes, static_cast<int>(length));
   }
   shaping.vector_axis = (home == &serial ? count(axes) : count(parallel)) - 1;
@@ -321,25 +323,28 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
   if (!serial.empty() && !shaping.scatters_rows && shaping.lanes > 1 && is_light(nest.terms)) {
     shaping.unroll = kAccumulators;
   } else if (const int vectors = interleaved_vectors(nest.terms);
-             shaping.lanes > 1 && home->back().extent >= int64_t{2} * vectors * shaping.lanes) {
+             shaping.lanes > 1 &&
+             home->back().extent.hint() >= int64_t{2} * vectors * shaping.lanes) {
     shaping.unroll = vectors;
   }
   const int64_t step = int64_t{shaping.lanes} * shaping.unroll;
-  shaping.widens_sums = volume(serial) > kLongestNarrowSum * (home == &serial ? step : 2);
+  shaping.widens_sums =
+      !is_at_most(volume(serial), kLongestNarrowSum * (home == &serial ? step : 2));
   shaping.sums_in_blocks =
-      has_wide_sum(nest) && volume(serial) > 2 * kLongestWideSum * (home == &serial ? step : 1);
+      has_wide_sum(nest) &&
+      !is_at_most(volume(serial), 2 * kLongestWideSum * (home == &serial ? step : 1));
 
-  const double cycles = cost * static_cast<double>(volume(axes));
-  Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay), .chunk = 1, .chunks = 1};
-  int64_t rows = volume(parallel);
+  const double cycles = cost * estimate(volume(axes));
+  Arguments<Extent> arguments{.nest = arguments_of(nest, axes, replay), .chunk = 1, .chunks = 1};
+  const Extent rows = volume(home == &parallel ? part(parallel, 0, -1) : parallel);
   if (home == &parallel) {
-    const int64_t length = parallel.back().extent;
-    rows /= length;
+    const Extent length = parallel.back().extent;
     const int threads = machine.threads_for(cycles);
     const int64_t tasks = (shaping.scatters_rows ? 1 : kTasksPerThread) * threads;
-    const int64_t wanted = threads > 1 ? ceil_div(tasks, rows) : 1;
+    const Extent wanted = threads > 1 ? ceil_div<Extent>(tasks, rows) : 1;
     // Threads that scatter to the halves of one cache line would take it from each other.
-    arguments.chunk = round_up(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
+    arguments.chunk =
+        round_up<Extent>(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
     arguments.chunks = ceil_div(length, arguments.chunk);
   }
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);

@@ -1,14 +1,20 @@
 // How a generator describes a kernel and a call of it.
 //
 // It declares its arguments once, as a struct over the type of a number. The planner fills that
-// with integers, and the generator gets the same struct with registers. All else that the generator
+// with extents, and the generator gets the same struct with registers. All else that the generator
 // is given becomes the key, so two calls share machine code only if it would come out the same.
+//
+// The extents are constants, except in an exported model, whose one launch serves many sizes. So a
+// choice that bears only on speed reads a `hint()`, and one that the code relies on uses
+// `coincide`.
 #pragma once
 
 #include <functional>
 
 #include "cpu/model/machine.h"
+#include "ir/extent.h"
 #include "loops/builder.h"
+#include "runtime/memory.h"
 #include "support/fields.h"
 
 namespace wick::kernels {
@@ -17,18 +23,26 @@ namespace wick::kernels {
 struct Launch {
   Words key;
   std::function<loops::Kernel()> generate;
-  Words arguments;
-  int64_t tasks = 1;
+  Shape arguments;
+  Extent tasks = 1;
   /// An estimate, for all tasks on one thread.
   double cycles = 0;
-  int64_t workspace_bytes = 0;
+  Extent workspace_bytes;
   /// The arithmetic of a contraction, as if it were done directly.
   double operations = 0;
   /// The cycles of the thread that has most to do, where tasks differ or repeat each other's work.
   double longest_share = 0;
 
-  int threads_on(const Machine& machine) const {
-    return static_cast<int>(std::clamp<int64_t>(tasks, 1, machine.threads_for(cycles)));
+  /// At the sizes at hand. It has no code yet.
+  KernelCall call_on(int threads) const {
+    KernelCall call{.arguments = hints_of(arguments),
+                    .tasks = tasks.hint(),
+                    .workspace_bytes = round_up(workspace_bytes.hint(), kAlignment),
+                    .operations = operations,
+                    .cycles = cycles,
+                    .longest_share = longest_share};
+    share_among(call, threads);
+    return call;
   }
 };
 
@@ -59,7 +73,7 @@ class ArgumentReader {
 /// after the `step`, which must outlive the launch. The caller adds the tasks and their costs.
 template <typename Generator, template <typename> typename Arguments, typename Step,
           typename... Choices>
-Launch make_launch(const Step& step, const Arguments<int64_t>& arguments, Choices... choices) {
+Launch make_launch(const Step& step, const Arguments<Extent>& arguments, Choices... choices) {
   Launch launch;
   Words lengths;
   flatten(arguments, launch.arguments, lengths);

@@ -396,48 +396,49 @@ std::optional<Launch> plan_many_queries(const Routine& attention, const Words& r
                                         const Machine& machine) {
   const bool is_gradient = attention.op == Op::AttentionGradient;
   if (!is_gradient && attention.op != Op::Attention) return std::nullopt;
-  const Arguments<int64_t> arguments = attention::arguments_of(attention, replay);
-  const Words& query = arguments.operands[kQuery].shape;
-  const int64_t heads = query[0] * query[1];
-  const int64_t group = query[2];
-  const int64_t queries = query[3];
-  const int64_t features = query[4];
-  const int64_t keys = arguments.operands[kKey].shape[2];
+  const Arguments<Extent> arguments = attention::arguments_of(attention, replay);
+  const Shape& query = arguments.operands[kQuery].shape;
+  const Extent heads = query[0] * query[1];
+  const Extent group = query[2];
+  const Extent queries = query[3];
+  const Extent features = query[4];
+  const Extent keys = arguments.operands[kKey].shape[2];
 
   const int lanes = machine.target.vector_bytes / size_of(attention.dtype);
   const auto tile_of = [&](int width) {
     return tile_for(kKeyStep, width, attention.dtype, machine.target);
   };
   // The softmax takes a whole panel as one vector, whose length must be a power of two.
-  int query_width = panel_width(queries, attention.dtype, machine.target);
+  int query_width = panel_width(queries.hint(), attention.dtype, machine.target);
   if (query_width == 3 * lanes) query_width = 2 * lanes;
   while (!is_gradient && machine.threads >= kManyCores && query_width > lanes &&
-         heads * group * ceil_div<int64_t>(queries, query_width) <
+         (heads * group).hint() * ceil_div<int64_t>(queries.hint(), query_width) <
              kPanelsPerThread * machine.threads)
     query_width /= 2;
   const int mask = 1 + (is_gradient ? kOffset : kScale);
-  const Shaping shaping{
-      tile_of(query_width),
-      is_gradient ? tile_of(panel_width(features, attention.dtype, machine.target)) : TileShape{},
-      attention.dtype,
-      is_gradient,
-      attention.immediate,
-      count(attention.operands) > mask ? mask : -1,
-      features % lanes == 0};
+  const Shaping shaping{tile_of(query_width),
+                        is_gradient
+                            ? tile_of(panel_width(features.hint(), attention.dtype, machine.target))
+                            : TileShape{},
+                        attention.dtype,
+                        is_gradient,
+                        attention.immediate,
+                        count(attention.operands) > mask ? mask : -1,
+                        is_multiple(features, lanes)};
   const int64_t width = shaping.by_query.width();
   const int64_t feature_width = shaping.by_feature.width();
-  int64_t workspace = 3 * (features + shaping.block_keys() + 2 * kSpareRows) * width;
+  Extent workspace = 3 * (features + shaping.block_keys() + 2 * kSpareRows) * width;
   if (is_gradient) {
-    workspace +=
-        (width + 2 * kSpareRows + 2 * ceil_div(features, feature_width) * (keys + kSpareRows)) *
-        feature_width;
+    workspace += (width + 2 * kSpareRows +
+                  2 * ceil_div<Extent>(features, feature_width) * (keys + kSpareRows)) *
+                 feature_width;
   }
 
   Launch launch = make_launch<Generator>(attention, arguments, shaping);
-  launch.tasks = is_gradient ? heads : heads * group * ceil_div(queries, width);
+  launch.tasks = is_gradient ? heads : heads * group * ceil_div<Extent>(queries, width);
   launch.workspace_bytes = workspace * size_of(attention.dtype);
-  launch.operations = (is_gradient ? 10.0 : 4.0) * static_cast<double>(heads * group * queries) *
-                      static_cast<double>(keys * features);
+  launch.operations =
+      (is_gradient ? 10.0 : 4.0) * estimate(heads * group * queries) * estimate(keys * features);
   launch.cycles = launch.operations / (4 * lanes);
   return launch;
 }

@@ -18,10 +18,10 @@ ProductAxes product_axes(const Nest& nest, const Words& replay);
 AxisList depth_axes(const Contraction& contraction, const Words& replay);
 
 struct Problem {
-  int64_t batches = 1;
-  int64_t tiles = 1;  // Of rows.
+  Extent batches = 1;
+  Extent tiles = 1;  // Of rows.
   int64_t most_block_tiles = 1;
-  int64_t panels = 1;
+  Extent panels = 1;
   double tile_cycles = 0;  // For each panel.
   double row_cycles = 0;   // To fetch or prepare one tile's rows, which each group does anew.
   double width_cost = 1;   // Of panels that are narrower for the sake of many threads.
@@ -30,8 +30,8 @@ struct Problem {
   /// goes through all of them while its rows are in cache.
   bool batches_are_inner = false;
   // How finely a group's work on a block may be cut further. By default it is one task.
-  int64_t span_panels = panels;
-  int64_t fewest_slice_tiles = tiles;
+  Extent span_panels = panels;
+  Extent fewest_slice_tiles = tiles;
 };
 
 template <typename Number>
@@ -48,10 +48,10 @@ struct TaskGrid {
 };
 
 struct Partition {
-  int64_t tasks = 1;
+  Extent tasks = 1;
   double cycles = 0;
   double longest_share = 0;
-  TaskGrid<int64_t> grid;
+  TaskGrid<Extent> grid;
 };
 
 Partition partition(const Problem& problem, const Machine& machine);

@@ -48,9 +48,9 @@ void transform_patch(const Images& images, const Regs& corner, Reg channel,
       });
 }
 
-int64_t spread_stride(int64_t length, DType dtype) {
+Extent spread_stride(Extent length, DType dtype) {
   const int64_t line = kLineBytes / size_of(dtype);
-  return (ceil_div(length, line) | 1) * line;
+  return (ceil_div<Extent>(length, line) / 2 * 2 + 1) * line;
 }
 
 }  // namespace wick::kernels

@@ -32,6 +32,6 @@ void transform_patch(const Images& images, const loops::Regs& corner, loops::Reg
                      loops::Reg point_stride);
 
 /// The stride that spreads rows of this length over the cache's sets: an odd number of lines.
-int64_t spread_stride(int64_t length, DType dtype);
+Extent spread_stride(Extent length, DType dtype);
 
 }  // namespace wick::kernels

@@ -179,18 +179,18 @@ class Generator {
 std::optional<Launch> plan_sort(const Routine& sort, const Words& replay, const Machine& machine) {
   if (sort.op != Op::Sort) return std::nullopt;
   const Shaping shaping{sort.operand_dtypes[0], machine.target.vector_bytes / size_of(DType::I32)};
-  Arguments<int64_t> arguments{arguments_of(sort.operands[0], replay), sort.result,
-                               sort.shape[1].in(replay)};
-  const int64_t length = arguments.keys.shape[1];
-  const auto classes = round_up<int64_t>(arguments.wanted, shaping.lanes);
-  arguments.classes = classes * kShortestClass <= length ? classes : 0;
+  Arguments<Extent> arguments{arguments_of(sort.operands[0], replay), sort.result,
+                              sort.shape[1].at(replay)};
+  const Extent length = arguments.keys.shape[1];
+  const auto classes = round_up<Extent>(arguments.wanted, shaping.lanes);
+  arguments.classes = is_at_most(classes * kShortestClass, length) ? classes : 0;
   Launch launch = make_launch<Generator>(sort, arguments, shaping);
   launch.tasks = arguments.keys.shape[0];
   launch.workspace_bytes =
       2 * (length + shaping.lanes) * (size_of(shaping.dtype) + size_of(DType::I32));
-  const int64_t candidates = std::min(length, kShortestClass * classes);
-  launch.cycles = static_cast<double>(launch.tasks) *
-                  (static_cast<double>(length) + kSortingCycles * static_cast<double>(candidates));
+  const Extent candidates = smaller(length, kShortestClass * classes);
+  launch.cycles =
+      estimate(launch.tasks) * (estimate(length) + kSortingCycles * estimate(candidates));
   return launch;
 }
 

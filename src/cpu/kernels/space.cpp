@@ -13,10 +13,10 @@ constexpr double kLightFormula = 12;
 constexpr double kLargestInterleavedFormula = 48;
 
 void append_axis(AxisList& axes, Axis axis) {
-  if (axis.extent == 1) return;
+  if (coincide(axis.extent, 1)) return;
   bool continues = !axes.empty();
   for (int i = 0; continues && i < count(axis.strides); ++i) {
-    continues = axes.back().strides[i] == axis.strides[i] * axis.extent;
+    continues = coincide(axes.back().strides[i], axis.strides[i] * axis.extent);
   }
   if (continues) {
     axis.extent *= axes.back().extent;
@@ -30,24 +30,24 @@ AxisList select_axes(const Nest& nest, const Words& replay,
   AxisList axes;
   for (int i = 0; i < count(nest.domain); ++i) {
     if (!wanted(i)) continue;
-    Axis axis{nest.domain[i].in(replay)};
+    Axis axis{nest.domain[i].at(replay)};
     for (const Access& access : nest.accesses)
-      axis.strides.push_back(access.view.strides[i].in(replay));
+      axis.strides.push_back(access.view.strides[i].at(replay));
     append_axis(axes, std::move(axis));
   }
   return axes;
 }
 
-Words values_in(const Shape& extents, const Words& replay) {
-  Words values;
-  for (const Extent& extent : extents) values.push_back(extent.in(replay));
+Shape extents_at(const Shape& extents, const Words& replay) {
+  Shape values;
+  for (const Extent& extent : extents) values.push_back(extent.at(replay));
   return values;
 }
 
-Axis unit_axis(const Nest& nest) { return {1, Words(nest.accesses.size())}; }
+Axis unit_axis(const Nest& nest) { return {1, Shape(nest.accesses.size())}; }
 
-int64_t volume(const AxisList& axes) {
-  int64_t product = 1;
+Extent volume(const AxisList& axes) {
+  Extent product = 1;
   for (const Axis& axis : axes) product *= axis.extent;
   return product;
 }
@@ -57,12 +57,12 @@ Form form_of(const Nest& nest, const AxisList& axes) {
   for (int access = 0; access < count(nest.accesses); ++access) {
     std::vector<Stride>& strides = form.strides.emplace_back();
     for (const Axis& axis : axes) {
-      const int64_t stride = axis.strides[access];
-      const Stride other = std::abs(stride) <= kLargestNearStride ? Stride::Near : Stride::Far;
-      strides.push_back(stride == 0    ? Stride::Zero
-                        : stride == 1  ? Stride::One
-                        : stride == -1 ? Stride::Back
-                                       : other);
+      const Extent& stride = axis.strides[access];
+      strides.push_back(coincide(stride, 0)                                       ? Stride::Zero
+                        : coincide(stride, 1)                                     ? Stride::One
+                        : coincide(stride, -1)                                    ? Stride::Back
+                        : is_at_most(larger(stride, -stride), kLargestNearStride) ? Stride::Near
+                                                                                  : Stride::Far);
     }
   }
   return form;
@@ -76,23 +76,23 @@ std::vector<int> Form::stores() const {
   return found;
 }
 
-NestArguments<int64_t> arguments_of(const Nest& nest, const AxisList& axes, const Words& replay) {
-  NestArguments<int64_t> arguments;
+NestArguments<Extent> arguments_of(const Nest& nest, const AxisList& axes, const Words& replay) {
+  NestArguments<Extent> arguments;
   for (const Axis& axis : axes) arguments.extents.push_back(axis.extent);
   for (const Access& access : nest.accesses) {
-    Words strides(axes.size());
+    Shape strides(axes.size());
     for (int i = 0; i < count(axes); ++i) strides[i] = axes[i].strides[arguments.accesses.size()];
-    arguments.accesses.push_back({access.buffer, access.view.offset.in(replay), std::move(strides),
-                                  values_in(access.index_strides, replay),
-                                  values_in(access.index_bounds, replay)});
+    arguments.accesses.push_back({access.buffer, access.view.offset.at(replay), std::move(strides),
+                                  extents_at(access.index_strides, replay),
+                                  extents_at(access.index_bounds, replay)});
   }
   return arguments;
 }
 
-ViewArguments<int64_t> arguments_of(const Access& operand, const Words& replay) {
+ViewArguments<Extent> arguments_of(const Access& operand, const Words& replay) {
   const View& view = operand.view;
-  return {operand.buffer, view.offset.in(replay), values_in(view.shape, replay),
-          values_in(view.strides, replay)};
+  return {operand.buffer, view.offset.at(replay), extents_at(view.shape, replay),
+          extents_at(view.strides, replay)};
 }
 
 Reg start_of(const ViewArguments<Reg>& view, DType dtype) {

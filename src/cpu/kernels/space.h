@@ -13,8 +13,8 @@
 namespace wick::kernels {
 
 struct Axis {
-  int64_t extent = 1;
-  Words strides;  // By access.
+  Extent extent = 1;
+  Shape strides;  // By access.
 };
 
 using AxisList = std::vector<Axis>;
@@ -24,9 +24,15 @@ using AxisList = std::vector<Axis>;
 AxisList select_axes(const Nest& nest, const Words& replay,
                      const std::function<bool(int axis)>& wanted);
 void append_axis(AxisList& axes, Axis axis);
-Words values_in(const Shape& extents, const Words& replay);
+Shape extents_at(const Shape& extents, const Words& replay);
 Axis unit_axis(const Nest& nest);
-int64_t volume(const AxisList& axes);
+Extent volume(const AxisList& axes);
+inline bool is_multiple(const Extent& extent, int64_t step) { return coincide(extent % step, 0); }
+inline bool is_at_most(const Extent& extent, const Extent& limit) {
+  return is_surely_less(extent, limit + 1);
+}
+/// For the cost models.
+inline double estimate(const Extent& extent) { return static_cast<double>(extent.hint()); }
 
 /// Back is -1. Near strides keep the offsets of all lanes within 32 bits, which gather twice as
 /// fast as 64.
@@ -58,7 +64,7 @@ struct NestArguments {
   std::vector<AccessArguments<Number>> accesses;
 };
 
-NestArguments<int64_t> arguments_of(const Nest& nest, const AxisList& axes, const Words& replay);
+NestArguments<Extent> arguments_of(const Nest& nest, const AxisList& axes, const Words& replay);
 
 /// An operand of a routine, which has a shape of its own.
 template <typename Number>
@@ -69,7 +75,7 @@ struct ViewArguments {
   std::vector<Number> strides;
 };
 
-ViewArguments<int64_t> arguments_of(const Access& operand, const Words& replay);
+ViewArguments<Extent> arguments_of(const Access& operand, const Words& replay);
 loops::Reg start_of(const ViewArguments<loops::Reg>& view, DType dtype);
 
 /// A nest's arguments, with the strides that its form fixes as constants.

@@ -95,8 +95,8 @@ std::vector<int> transposed_loads(const Nest& nest, const Axis& along, const Axi
   for (int id = 0; id < count(nest.terms); ++id) {
     const Term& term = nest.terms[id];
     if (term.kind != Kind::Load || !term.operands.empty() || term.dtype == DType::Bool) continue;
-    const int64_t stride = along.strides[term.access];
-    if (across.strides[term.access] == 1 && stride != 0 && stride != 1) loads.push_back(id);
+    const int64_t stride = along.strides[term.access].hint();
+    if (coincide(across.strides[term.access], 1) && stride != 0 && stride != 1) loads.push_back(id);
   }
   return loads;
 }
@@ -109,7 +109,8 @@ std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
   AxisList axes = select_axes(nest, replay, [](int) { return true; });
   const auto along = std::find_if(axes.begin(), axes.end(), [&](const Axis& axis) {
     return std::all_of(nest.terms.begin(), nest.terms.end(), [&](const Term& term) {
-      return term.kind != Kind::Store || (!term.scatters() && axis.strides[term.access] == 1);
+      return term.kind != Kind::Store ||
+             (!term.scatters() && coincide(axis.strides[term.access], 1));
     });
   });
   if (along == axes.end() || axes.size() < 2) return std::nullopt;
@@ -120,21 +121,22 @@ std::optional<Launch> plan_transposing(const Nest& nest, const Words& replay,
                transposed_loads(nest, axes.back(), b).size();
       });
   std::rotate(across, across + 1, axes.end() - 1);
-  const int64_t rows = axes.end()[-2].extent;
-  const int64_t columns = axes.back().extent;
+  const Extent rows = axes.end()[-2].extent;
+  const Extent columns = axes.back().extent;
   const std::vector<int> staged = transposed_loads(nest, axes.back(), axes.end()[-2]);
   const int64_t lanes = std::min(lanes_for(nest, machine.target), kMostLanes);
-  if (staged.empty() || std::min(rows, lanes) * std::min(columns, lanes) < kFewestVectors * lanes)
+  if (staged.empty() ||
+      std::min(rows.hint(), lanes) * std::min(columns.hint(), lanes) < kFewestVectors * lanes)
     return std::nullopt;
 
-  const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
-                                     .row_tasks = ceil_div(rows, kTaskRows),
-                                     .column_tasks = ceil_div(columns, kTaskLength)};
+  const Arguments<Extent> arguments{.nest = arguments_of(nest, axes, replay),
+                                    .row_tasks = ceil_div<Extent>(rows, kTaskRows),
+                                    .column_tasks = ceil_div<Extent>(columns, kTaskLength)};
   Launch launch =
       make_launch<Generator>(nest, arguments, form_of(nest, axes), staged, static_cast<int>(lanes));
   launch.tasks = volume(part(axes, 0, -2)) * arguments.row_tasks * arguments.column_tasks;
   const double vector_cycles = formula_cost(nest.terms) + 4.0 * count(staged);
-  launch.cycles = vector_cycles * static_cast<double>(volume(axes)) / static_cast<double>(lanes);
+  launch.cycles = vector_cycles * estimate(volume(axes)) / static_cast<double>(lanes);
   return launch;
 }
 

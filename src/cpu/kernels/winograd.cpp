@@ -345,21 +345,20 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
   const auto [batch, rows, columns] = product_axes(nest, replay);
   const DType dtype = nest.terms[0].dtype;
   const int64_t element = size_of(dtype);
-  const Words input = values_in(contraction.depth, replay);
-  const int64_t channels = input[3];
+  const Shape input = extents_at(contraction.depth, replay);
+  const int64_t channels = input[3].fixed();
   const WinogradTiling& tiling = contraction.tiling;
-  Words grid = {input[0]};
+  Shape grid = {input[0]};
   for (const int axis : {0, 1})
-    grid.push_back(
-        ceil_div<int64_t>(input[1 + axis] - tiling.taps[axis] + 1, tiling.results(axis)));
-  const int64_t patches = grid[0] * grid[1] * grid[2];
+    grid.push_back(ceil_div<Extent>(input[1 + axis] - tiling.taps[axis] + 1, tiling.results(axis)));
+  const Extent patches = grid[0] * grid[1] * grid[2];
 
   const bool is_plain = contraction.panel_width == 0;
-  const Words weight_strides = is_plain ? values_in(contraction.right_strides, replay) : Words(3);
-  const SharedProduct shared = winograd_product(patches, columns.extent, target);
+  const Shape weight_strides = is_plain ? extents_at(contraction.right_strides, replay) : Shape(3);
+  const SharedProduct shared = winograd_product(patches.hint(), columns.extent.hint(), target);
   const int width =
       is_plain ? panel_width(shared, dtype, target, machine.threads) : contraction.panel_width;
-  Shaping shaping{.tile = tile_for(patches, width, dtype, target), .tiling = tiling};
+  Shaping shaping{.tile = tile_for(patches.hint(), width, dtype, target), .tiling = tiling};
   TileShape& tile = shaping.tile;
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, width, tile.lanes);
   shaping.may_be_direct = contraction.operands > Contraction::kIsDirect;
@@ -374,20 +373,20 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
       is_plain ? round_up<int64_t>(ceil_div(channels, ceil_div(channels, longest_chunk)), 16)
                : channels;
   const int64_t chunks = ceil_div(channels, chunk);
-  const int64_t patch_stride = is_plain ? chunk : spread_stride(chunk, dtype);
+  const int64_t patch_stride = is_plain ? chunk : spread_stride(chunk, dtype).hint();
   const int64_t patch_bytes = (points * patch_stride + shaping.products_per_patch()) * element;
-  const int64_t tiles = ceil_div<int64_t>(patches, tile.rows);
+  const auto tiles = ceil_div<Extent>(patches, tile.rows);
   const int64_t block_patches = is_plain ? kMostWinogradPatches
                                          : std::clamp(target.l2_bytes / 2 / patch_bytes,
                                                       kFewestBlockPatches, kMostWinogradPatches);
-  const int64_t block_tiles = std::min(block_patches / tile.rows, tiles);
-  if (!is_plain) tile.prefetches = prefetches_per_turn(tile, dtype, block_tiles);
+  const Extent block_tiles = smaller(block_patches / tile.rows, tiles);
+  if (!is_plain) tile.prefetches = prefetches_per_turn(tile, dtype, block_tiles.hint());
 
   const auto tile_points = static_cast<double>(tile.rows * points);
   const Partition split = partition(
       {.tiles = tiles,
-       .most_block_tiles = block_tiles,
-       .panels = ceil_div<int64_t>(columns.extent, width),
+       .most_block_tiles = block_patches / tile.rows,
+       .panels = ceil_div<Extent>(columns.extent, width),
        .tile_cycles =
            tile_points * tile.vectors * (static_cast<double>(channels) / 2 + kTransformCycles),
        .row_cycles = tile_points * static_cast<double>(channels) / tile.lanes * kTransformCycles,
@@ -395,32 +394,31 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
        .panel_bytes = points * channels * width * element},
       machine);
 
-  const int64_t point_stride = spread_stride(block_tiles * tile.rows * patch_stride, dtype);
-  const int64_t weight_point_stride =
-      is_plain ? spread_stride(chunk * width, dtype) : chunk * width;
-  const int64_t inputs_at =
+  const Extent point_stride = spread_stride(block_tiles * tile.rows * patch_stride, dtype);
+  const Extent weight_point_stride = is_plain ? spread_stride(chunk * width, dtype) : chunk * width;
+  const Extent inputs_at =
       spread_stride(block_tiles * tile.rows * shaping.products_per_patch(), dtype);
-  const int64_t weights_at = inputs_at + chunks * points * point_stride;
+  const Extent weights_at = inputs_at + chunks * points * point_stride;
   const AxisList axes = joined(rows, {columns});
-  const Arguments<int64_t> arguments{.nest = arguments_of(nest, axes, replay),
-                                     .tasks = split.grid,
-                                     .extents = input,
-                                     .strides = values_in(contraction.left_strides, replay),
-                                     .grid = grid,
-                                     .output_stride = weight_strides[0],
-                                     .channel_stride = weight_strides[1],
-                                     .chunk = chunk,
-                                     .patch_stride = patch_stride,
-                                     .point_stride = point_stride,
-                                     .weight_point_stride = weight_point_stride,
-                                     .inputs_at = inputs_at,
-                                     .weights_at = weights_at};
+  const Arguments<Extent> arguments{.nest = arguments_of(nest, axes, replay),
+                                    .tasks = split.grid,
+                                    .extents = input,
+                                    .strides = extents_at(contraction.left_strides, replay),
+                                    .grid = grid,
+                                    .output_stride = weight_strides[0],
+                                    .channel_stride = weight_strides[1],
+                                    .chunk = chunk,
+                                    .patch_stride = patch_stride,
+                                    .point_stride = point_stride,
+                                    .weight_point_stride = weight_point_stride,
+                                    .inputs_at = inputs_at,
+                                    .weights_at = weights_at};
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
   launch.tasks = split.tasks;
   launch.cycles = split.cycles;
   launch.longest_share = split.longest_share;
   launch.workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element;
-  launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * static_cast<double>(volume(axes)) *
+  launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * estimate(volume(axes)) *
                       static_cast<double>(channels);
   return launch;
 }

@@ -223,8 +223,14 @@ class Generator {
 std::optional<Launch> plan_winograd_gradient(const Routine& routine, const Words& replay,
                                              const Machine& machine) {
   if (routine.op != Op::WinogradGradient) return std::nullopt;
-  const Words gradient = values_in(routine.operands[1].view.shape, replay);
-  const Words result = values_in(routine.shape, replay);
+  // Only training has this kernel, and so each of its launches has one size.
+  const auto fixed = [&](const Shape& shape) {
+    Words values;
+    for (const Extent& extent : shape) values.push_back(extent.at(replay).fixed());
+    return values;
+  };
+  const Words gradient = fixed(routine.operands[1].view.shape);
+  const Words result = fixed(routine.shape);
   const int64_t parts = result[0];
   const int64_t panels = result[1];
   const int64_t channels = result[2];
@@ -248,25 +254,25 @@ std::optional<Launch> plan_winograd_gradient(const Routine& routine, const Words
   // Each slice transforms the gradient anew, so they only serve threads that would have nothing.
   const int64_t slices = std::clamp<int64_t>(machine.threads / (parts * groups), 1,
                                              ceil_div<int64_t>(channels, shaping.block()));
-  const int64_t input_stride = spread_stride(stage_patches * shaping.block(), DType::F32);
-  const int64_t gradient_stride = spread_stride(stage_patches * width, DType::F32);
-  const int64_t inputs_at =
+  const Extent input_stride = spread_stride(stage_patches * shaping.block(), DType::F32);
+  const Extent gradient_stride = spread_stride(stage_patches * width, DType::F32);
+  const Extent inputs_at =
       spread_stride(shaping.block() * shaping.products_per_channel(), DType::F32);
-  const int64_t gradients_at = inputs_at + shaping.points() * input_stride;
+  const Extent gradients_at = inputs_at + shaping.points() * input_stride;
 
-  const Arguments<int64_t> arguments{.input = arguments_of(routine.operands[0], replay),
-                                     .gradient = arguments_of(routine.operands[1], replay),
-                                     .result = routine.result,
-                                     .grid = grid,
-                                     .parts = parts,
-                                     .groups = groups,
-                                     .panels = panels,
-                                     .slices = slices,
-                                     .stages = stages,
-                                     .input_stride = input_stride,
-                                     .gradient_stride = gradient_stride,
-                                     .inputs_at = inputs_at,
-                                     .gradients_at = gradients_at};
+  const Arguments<Extent> arguments{.input = arguments_of(routine.operands[0], replay),
+                                    .gradient = arguments_of(routine.operands[1], replay),
+                                    .result = routine.result,
+                                    .grid = {grid.begin(), grid.end()},
+                                    .parts = parts,
+                                    .groups = groups,
+                                    .panels = panels,
+                                    .slices = slices,
+                                    .stages = stages,
+                                    .input_stride = input_stride,
+                                    .gradient_stride = gradient_stride,
+                                    .inputs_at = inputs_at,
+                                    .gradients_at = gradients_at};
   Launch launch = make_launch<Generator>(routine, arguments, shaping);
   launch.tasks = parts * groups * slices;
   launch.workspace_bytes =

@@ -1,12 +1,11 @@
 #include "cpu/model/target.h"
 
-#include <sys/auxv.h>
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 #include <vector>
 
+#include "runtime/features.h"
 #include "support/error.h"
 
 namespace wick {
@@ -21,26 +20,16 @@ constexpr std::array kTargets = {
 };
 
 std::string_view best_isa() {
-#if defined(__x86_64__)
-  if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq")) {
-    return "avx512";
-  }
-  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") ? "avx2" : "sse2";
-#else
-  return "neon";
-#endif
+  std::string_view best;
+  for (const Target& target : kTargets) best = processor_has(target.isa) ? target.isa : best;
+  return best;
 }
 
 void detect_dots(Target& target) {
-#if defined(__x86_64__)
-  if (target.isa != "avx512") return;
+  if (target.isa != "avx512" && target.isa != "neon") return;
   target =
-      with_dots(target, __builtin_cpu_supports("avx512vnni"), __builtin_cpu_supports("avx512bf16"));
-  target.prefers_bfloat16_dots &= __builtin_cpu_is("amd") != 0;
-#else
-  target = with_dots(target, (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0, false);
-#endif
+      with_dots(target, processor_has("vnni") || processor_has("dotprod"), processor_has("bf16"));
+  target.prefers_bfloat16_dots &= processor_has("amd");
 }
 
 /// A size that the system does not know stays as it is.
@@ -50,7 +39,7 @@ void detect_cache(int level, int64_t& bytes) {
 
 Target detect() {
   Target target = target_named(best_isa());
-  if (const char* cap = std::getenv("WICK_ISA"); cap != nullptr && *cap != '\0') {
+  if (const std::string_view cap = isa_cap(); !cap.empty()) {
     const Target capped = target_named(cap);
     if (capped.processor.architecture != target.processor.architecture) {
       fail("WICK_ISA=", cap, " belongs to another architecture; this processor has ", target.isa);

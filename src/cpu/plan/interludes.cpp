@@ -5,7 +5,9 @@
 namespace wick {
 namespace {
 
-using kernels::values_in;
+Words values_in(const Shape& extents, const Words& replay) {
+  return hints_of(kernels::extents_at(extents, replay));
+}
 
 Footprint footprint_of(const Save& save, const Schedule& schedule, const Words& replay) {
   const Access& target = save.target;

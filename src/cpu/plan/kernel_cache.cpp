@@ -86,23 +86,12 @@ int64_t KernelBatch::compile(Team& team) const {
   std::vector<const Missing*> queue;
   queue.reserve(missing_.size());
   for (const auto& [serial, missing] : missing_) queue.push_back(&missing);
-  std::vector<std::exception_ptr> errors(queue.size());
-  std::atomic<size_t> next = 0;
   std::atomic<int64_t> compiled = 0;
-  team.run_team(team.threads(), [&](int) {
+  for_each_in_team(team, count(queue), [&](int number) {
     // A kernel serves every mode, so none of its constants may be flushed.
     const FloatModeScope scope;
-    for (size_t i = next++; i < queue.size(); i = next++) {
-      try {
-        compiled += load(*queue[i], disk);
-      } catch (...) {
-        errors[i] = std::current_exception();
-      }
-    }
+    compiled += load(*queue[number], disk);
   });
-  for (const std::exception_ptr& error : errors) {
-    if (error) std::rethrow_exception(error);
-  }
   return compiled;
 }
 

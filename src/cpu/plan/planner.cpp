@@ -5,10 +5,9 @@
 
 #include "cpu/kernels/generators.h"
 #include "cpu/plan/interludes.h"
-#include "cpu/plan/jobs.h"
 #include "cpu/plan/labels.h"
 #include "cpu/plan/unpack.h"
-#include "runtime/memory.h"
+#include "runtime/layout.h"
 
 namespace wick {
 namespace {
@@ -69,16 +68,10 @@ bool Planner::Watch::has_changed(const Words& replay, int threads) {
 }
 
 Planner::Planner(const Schedule& schedule, const Target& target, KernelCache& cache)
-    : schedule_(&schedule),
-      target_(target),
-      cache_(&cache),
-      lifetimes_(schedule.buffers.size()),
-      first_writes_(schedule.buffers.size(), kNoStep) {
+    : schedule_(&schedule), target_(target), cache_(&cache), dependencies_(schedule) {
   Shape& all = everything_.extents;
   int phase = 0;
-  std::vector<int> last_writes(schedule.buffers.size(), -1);
   for (const Step& step : schedule.steps) {
-    note_uses(count(steps_), last_writes);
     PlannedStep& planned = steps_.emplace_back(PlannedStep{{distinct(extents_of(step))}});
     all.insert(all.end(), planned.watch.extents.begin(), planned.watch.extents.end());
     if (is_kernel(step)) planned.label = std::make_shared<KernelLabel>(label_of(step));
@@ -92,28 +85,6 @@ Planner::Planner(const Schedule& schedule, const Target& target, KernelCache& ca
     all.insert(all.end(), extents.begin(), extents.end());
   }
   all = distinct(std::move(all));
-}
-
-void Planner::note_uses(int position, std::vector<int>& last_writes) {
-  const Step& step = schedule_->steps[position];
-  const std::vector<Use> uses = uses_of(step);
-  int& conflict = last_conflicts_.emplace_back(-1);
-  for (const Use& use : uses)
-    conflict =
-        std::max(conflict, use.writes ? lifetimes_[use.buffer].last : last_writes[use.buffer]);
-  for (const Use& use : uses) {
-    Lifetime& lifetime = lifetimes_[use.buffer];
-    lifetime.last = position;
-    if (lifetime.first < 0) lifetime.first = position;
-    if (!use.writes) continue;
-    last_writes[use.buffer] = position;
-    first_writes_[use.buffer] = std::min(first_writes_[use.buffer], position);
-  }
-  // What is saved may be written back.
-  if (const auto* save = std::get_if<Save>(&step))
-    first_writes_[save->target.buffer] = std::min(first_writes_[save->target.buffer], position);
-  const int parameters = parameters_read(step, *schedule_);
-  if (parameters > count(first_parameter_uses_)) first_parameter_uses_.resize(parameters, position);
 }
 
 bool Planner::lacks_code() const {
@@ -156,13 +127,7 @@ std::shared_ptr<const Plan> Planner::plan_steps(const Words& replay, int threads
     phase.kernels.push_back(step.call);
     image.workspace_bytes = std::max(image.workspace_bytes, step.call->workspace_bytes);
   }
-  std::vector<int> after = place_buffers(image, replay, threads);
-  for (int first = 0; Phase & phase : image.phases) {
-    const std::span own = std::span(after).subspan(first, phase.kernels.size());
-    for (int& step : own) step = std::max(step + 1 - first, 0);
-    if (threads > 1) plan_jobs(phase, own, threads);
-    first += count(own) + 1;
-  }
+  place_buffers(image, replay, threads);
   for (const Output& output : schedule_->private_outputs) {
     plan->private_outputs.push_back(
         {output.storage, output.transposed[0].in(replay), output.transposed[1].in(replay)});
@@ -182,34 +147,21 @@ void Planner::plan_step(int position, const Words& replay, int threads, KernelBa
     planned.interlude = std::make_shared<Interlude>(interlude_of(*schedule_, position, replay));
     return;
   }
-  const kernels::Machine machine{target_, threads};
-  kernels::Launch launch = kernels::plan_kernel(step, replay, machine);
+  kernels::Launch launch = kernels::plan_kernel(step, replay, {target_, threads});
   planned.kernel = batch.request(launch, planned.label->name);
-  const int sharers = launch.threads_on(machine);
-  const double most_tasks = static_cast<double>(ceil_div<int64_t>(launch.tasks, sharers));
-  const double even_share =
-      launch.cycles * most_tasks / std::max(static_cast<double>(launch.tasks), 1.0);
-  planned.call = std::make_shared<KernelCall>(KernelCall{
-      .code = planned.kernel,
-      .arguments = std::move(launch.arguments),
-      .tasks = launch.tasks,
-      .threads = sharers,
-      .is_long =
-          sharers > 1 && launch.tasks > sharers && launch.cycles >= kernels::kLongCycles * sharers,
-      .workspace_bytes = round_up(launch.workspace_bytes, kAlignment),
-      .label = planned.label,
-      .extents = extents_to_show(step, replay),
-      .bytes = traffic_of(step, *schedule_, replay),
-      .operations = launch.operations,
-      .cycles = launch.cycles,
-      .longest_share = launch.longest_share > 0 ? launch.longest_share : even_share});
+  KernelCall call = launch.call_on(threads);
+  call.code = planned.kernel;
+  call.label = planned.label;
+  call.extents = extents_to_show(step, replay);
+  call.bytes = traffic_of(step, *schedule_, replay);
+  planned.call = std::make_shared<KernelCall>(std::move(call));
 }
 
-std::vector<int> Planner::place_buffers(Image& image, const Words& replay, int threads) const {
+void Planner::place_buffers(Image& image, const Words& replay, int threads) const {
   // A library's kernel takes scratch memory that no plan foresees, and so may always fail.
   const bool needs_backups = std::ranges::any_of(image.phases, callback_of);
-  image.interface = {count(lifetimes_), {}, !needs_backups, first_parameter_uses_};
-  std::vector<Lifetime> lifetimes = lifetimes_;
+  std::vector<Lifetime> lifetimes = dependencies_.lifetimes;
+  image.interface = {count(lifetimes), {}, !needs_backups, dependencies_.first_parameter_uses};
   Words bytes(lifetimes.size());
   for (int id = 0; id < count(lifetimes); ++id) {
     if (lifetimes[id].first < 0) continue;
@@ -219,9 +171,9 @@ std::vector<int> Planner::place_buffers(Image& image, const Words& replay, int t
     lifetimes[id].is_output = buffer.storage >= 0;
     if (std::optional<Port> port = port_for(buffer, id, bytes[id])) {
       port->first_use = lifetimes[id].first;
-      port->first_write = first_writes_[id];
+      port->first_write = dependencies_.first_writes[id];
       image.interface.ports.push_back(*port);
-      if (needs_backups && buffer.kind == Kind::Existing && first_writes_[id] != kNoStep &&
+      if (needs_backups && buffer.kind == Kind::Existing && port->first_write != kNoStep &&
           bytes[id] <= kLargestBackup)
         image.backups.push_back(*port);
     } else if (buffer.kind == Kind::Computed) {
@@ -230,22 +182,8 @@ std::vector<int> Planner::place_buffers(Image& image, const Words& replay, int t
       image.phases[phase_of_[lifetimes[id].last]].expired.push_back(id);
     }
   }
-  const ArenaPlan arena = plan_arena(lifetimes);
-  for (auto& [buffer, lender, offset] : image.temporaries) {
-    lender = arena.lenders[buffer];
-    offset = arena.offsets[buffer];
-  }
-  image.arena_bytes = arena.bytes;
   image.returned_bytes = peak_of_returned(image.phases, bytes);
-
-  std::vector<int> conflicts = last_conflicts_;
-  if (threads == 1) return conflicts;
-  const std::vector<int> last_uses = last_uses_of_places(lifetimes, arena);
-  for (int id = 0; id < count(lifetimes); ++id) {
-    if (const int first = lifetimes[id].first; first >= 0)
-      conflicts[first] = std::max(conflicts[first], last_uses[id]);
-  }
-  return conflicts;
+  lay_out(image, lifetimes, dependencies_.conflicts, threads);
 }
 
 /// Of a recipe, which has only kernels.

@@ -1,7 +1,7 @@
 // Makes the plans of one schedule.
 #pragma once
 
-#include "cpu/plan/arena.h"
+#include "cpu/plan/dependencies.h"
 #include "cpu/plan/kernel_cache.h"
 #include "cpu/plan/plan.h"
 
@@ -38,24 +38,17 @@ class Planner {
 
   std::shared_ptr<const Plan> plan_steps(const Words& replay, int threads, KernelBatch& batch);
   void plan_step(int position, const Words& replay, int threads, KernelBatch& batch);
-  /// Gives, by step, the last one that it must wait for, or -1.
-  std::vector<int> place_buffers(Image& image, const Words& replay, int threads) const;
-  void note_uses(int position, std::vector<int>& last_writes);
+  void place_buffers(Image& image, const Words& replay, int threads) const;
   bool lacks_code() const;
   Words describe(const Image& image) const;
 
   const Schedule* schedule_;
   Target target_;
   KernelCache* cache_;
-  // By buffer.
-  std::vector<Lifetime> lifetimes_;
-  std::vector<int> first_writes_;
+  Dependencies dependencies_;
   // By step.
   std::vector<PlannedStep> steps_;
   std::vector<int> phase_of_;
-  /// The last step that writes what this one uses, or uses what it writes, or -1.
-  std::vector<int> last_conflicts_;
-  std::vector<int> first_parameter_uses_;
   std::vector<Planner> recipes_;
   Watch everything_;
   std::shared_ptr<const Plan> last_;

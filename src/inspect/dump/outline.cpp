@@ -195,8 +195,8 @@ class Outliner {
     entry.name = kernel_name(entry.operators);
     entry.extents = extents_to_show(step, replay_);
     kernels::Launch launch = kernels::plan_kernel(step, replay_, outline_.machine);
-    entry.tasks = launch.tasks;
-    entry.threads = launch.threads_on(outline_.machine);
+    entry.tasks = launch.tasks.hint();
+    entry.threads = launch.call_on(outline_.machine.threads).threads;
     entry.operations = launch.operations;
     const auto [found, is_new] = kernels_.try_emplace(launch.key, count(outline_.kernels));
     entry.kernel = found->second;

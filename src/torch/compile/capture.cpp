@@ -1,6 +1,7 @@
 #include "torch/compile/capture.h"
 
 #include <c10/core/AutogradState.h>
+#include <c10/util/strides.h>
 
 #include <map>
 
@@ -51,6 +52,14 @@ std::vector<c10::IValue> Capture::stand_ins(const Inputs& inputs) {
   return inputs.over(storages);
 }
 
+at::Tensor Capture::placeholder(c10::ScalarType type, c10::IntArrayRef sizes) {
+  at::Tensor tensor = make_tensor(type, sizes, c10::contiguous_strides(sizes));
+  const std::shared_ptr<Storage>& storage = core_storage(tensor.storage());
+  storage->assign(allocate(0));  // It must seem to have contents, which nothing here reads.
+  replay_.inputs.push_back({tensor.storage(), storage});
+  return tensor;
+}
+
 void Capture::postpone(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
   const size_t parameters = op.schema().arguments().size();
   torch::jit::Stack arguments = torch::jit::last(stack, parameters).vec();
@@ -88,8 +97,6 @@ Replay Capture::finish(c10::ArrayRef<c10::IValue> outputs) {
     if (region < 0 || !replay_.inputs[region].is_frozen) replay_.trace.expect_change(number);
     keep_if_constant(replay_.trace.storages()[number]);
   }
-  // A graph's scalars are mostly constants, so those that are equal stay so.
-  replay_.trace.join_equal_parameters();
   std::map<const Storage*, int> fresh;
   for (const c10::IValue& value : outputs) {
     Replay::Output& output = replay_.outputs.emplace_back(Replay::Output{value});

@@ -22,6 +22,9 @@ class Capture {
 
   /// The device tensors to make the calls on.
   std::vector<c10::IValue> stand_ins(const Inputs& inputs);
+  /// One more input, which is contiguous and stands for no tensor that exists.
+  at::Tensor placeholder(c10::ScalarType type, c10::IntArrayRef sizes);
+  int calls() { return recorder_.trace().size(); }
   /// Takes the place of running a call at once, which only a random fill can do without.
   void postpone(const c10::OperatorHandle& op, torch::jit::Stack& stack);
   Replay finish(c10::ArrayRef<c10::IValue> outputs);

@@ -90,7 +90,10 @@ class Segment final : public torch::CustomClassHolder {
     const std::unique_ptr<Capture> capture = std::move(capture_);
     if (outputs.isNone() || captures_.find(capture_key_) != nullptr) return;
     const auto captured = std::make_shared<Captured>();
-    captured->any = &captured->idle.emplace_back(capture->finish(outputs.toListRef()));
+    Replay& replay = captured->idle.emplace_back(capture->finish(outputs.toListRef()));
+    // A graph's scalars are mostly constants, so those that are equal stay so.
+    replay.trace.join_parameters(replay.trace.parameters());
+    captured->any = &replay;
     if (!programs_) programs_ = programs_for(captured->any->trace);
     captures_.insert(std::move(capture_key_), captured);
   }

@@ -1,11 +1,24 @@
 // Groups kernels into jobs for the threads, and foretells how long those will take.
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "runtime/image.h"
 
 namespace wick {
+
+// The cost models count in about a cycle of one core. With fewer than this for it to do, one more
+// thread takes longer to meet than it saves.
+inline constexpr double kCyclesPerThread = 3000;
+
+/// Those of the `threads` that pay for themselves on so much work.
+inline int threads_for(double cycles, int threads) {
+  return static_cast<int>(std::clamp<double>(cycles / kCyclesPerThread, 1, threads));
+}
+
+/// Settles how many of the threads share a call, from its tasks and its cycles.
+void share_among(KernelCall& call, int threads);
 
 /// Gives the phase its jobs, if several threads pay for it. By kernel, `after` has how many of the
 /// phase's first kernels must be done before it starts.

@@ -1,4 +1,4 @@
-#include "cpu/plan/arena.h"
+#include "runtime/arena.h"
 
 #include <algorithm>
 #include <map>

@@ -1,15 +1,14 @@
-#include "cpu/plan/jobs.h"
+#include "runtime/jobs.h"
 
 #include <algorithm>
-
-#include "cpu/model/machine.h"
 
 namespace wick {
 namespace {
 
-using kernels::kCyclesPerThread;
-using kernels::kMeetingCycles;
-
+// From the end of a job on one core to the start of the next on another.
+constexpr double kMeetingCycles = 1000;
+// With this many for each thread, taking over another's tasks saves more than it costs.
+constexpr double kLongCycles = 60000;
 // To wake a team that spins, and to see it off again.
 constexpr double kRegionCycles = 2 * kMeetingCycles;
 // What small kernels that merely run side by side must save. They take their data to other cores.
@@ -50,6 +49,16 @@ void add_phase(const Phase& phase, int threads, Forecast& total) {
 }
 
 }  // namespace
+
+void share_among(KernelCall& call, int threads) {
+  call.threads =
+      static_cast<int>(std::clamp<int64_t>(call.tasks, 1, threads_for(call.cycles, threads)));
+  call.is_long =
+      call.threads > 1 && call.tasks > call.threads && call.cycles >= kLongCycles * call.threads;
+  if (call.longest_share > 0) return;
+  const auto most_tasks = static_cast<double>(ceil_div<int64_t>(call.tasks, call.threads));
+  call.longest_share = call.cycles * most_tasks / std::max(static_cast<double>(call.tasks), 1.0);
+}
 
 void plan_jobs(Phase& phase, std::span<const int> after, int threads) {
   std::vector<Job>& jobs = phase.jobs;
