@@ -6,7 +6,8 @@ from wick_backend._options import options, set_options
 from . import _registration
 from ._dispatch_log import trace_dispatch
 from ._explain import explain
-from ._export import ExportError, export
+from ._export import export
+from ._export_check import ExportError
 from ._load import load
 from ._profile import profile
 from ._quantize import quantize

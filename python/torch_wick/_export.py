@@ -15,27 +15,9 @@ from torch import Tensor, fx, nn
 from torch.utils import _pytree as pytree
 
 from . import _nesting
-from ._load import load
+from ._export_check import Check, ExportError, copied
 
-# A result's distance from eager's, over its size, for the narrowest type that the model computes
-# in. Rounding to bytes amplifies the last bits, so those differ by about their own error.
-_TOLERANCES = {torch.int8: 0.3, torch.bfloat16: 0.1, torch.float16: 0.02, torch.float32: 1e-3}
 _NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
-
-
-class ExportError(RuntimeError):
-    """The model has operators that a file cannot hold, or its file disagrees with eager."""
-
-
-def _copied(example: Any) -> Any:
-    """A file takes contiguous inputs that are all distinct, and the model may overwrite them."""
-
-    def own(tensor: Tensor) -> Tensor:
-        if not tensor.is_cpu or tensor.layout != torch.strided:
-            raise TypeError(f"wick: export takes dense CPU tensors, not one on {tensor.device}")
-        return tensor.detach().clone(memory_format=torch.contiguous_format)
-
-    return pytree.tree_map_only(Tensor, own, example)
 
 
 def _positional_names(
@@ -54,20 +36,6 @@ def _positional_names(
     return names
 
 
-def _distance(got: Any, want: Any) -> float:
-    got, want = torch.as_tensor(got), torch.as_tensor(want)
-    if got.shape != want.shape or got.dtype != want.dtype:
-        return float("inf")
-    if not want.is_floating_point():
-        return float((got != want).sum()) / max(want.numel(), 1)
-    is_finite = want.isfinite()
-    if not torch.allclose(got[~is_finite], want[~is_finite], equal_nan=True):
-        return float("inf")
-    got, want = got[is_finite].double(), want[is_finite].double()
-    # A result that cancels to nothing keeps the rounding of its terms.
-    return float((got - want).norm() / (want.norm() + 1e-3 * max(want.numel(), 1) ** 0.5))
-
-
 class _Export:
     def __init__(self, model: nn.Module, args: Any, kwargs: Any, dynamic_shapes: Any) -> None:
         # These import the compiler stack, which takes seconds.
@@ -77,13 +45,13 @@ class _Export:
         from ._sizes import Sizes
 
         self._model, self._example = model, (args, kwargs)
-        program = torch.export.export(model, *_copied(self._example), dynamic_shapes=dynamic_shapes)
+        program = torch.export.export(model, *copied(self._example), dynamic_shapes=dynamic_shapes)
         self._graph = graph = ExportedGraph(program)
         self._sizes = Sizes(
             graph.program, {x.name: x.meta["val"] for x in graph.inputs}, dynamic_shapes
         )
         self._weights = [part for weight in graph.weights.values() for part in plain_parts(weight)]
-        self._native: Any = torch.classes.wick.Exporter()  # type: ignore[attr-defined]
+        self._native: Any = torch.classes.wick.Exporter()
         for size in self._sizes.by_symbol.values():
             self._native.add_size(size.name, size.lowest, size.highest, size.example)
         self._nesting = self._describe_arguments()
@@ -93,8 +61,9 @@ class _Export:
             self._weights, any(map(sees_offsets, nodes)), *self._sizes.candidates()
         )
         values = pytree.tree_leaves([self._weights, [node.meta.get("val") for node in nodes]])
-        dtypes = {value.dtype for value in values if isinstance(value, Tensor)}
-        self._tolerance = max(_TOLERANCES.get(dtype, 0) for dtype in (*dtypes, torch.float32))
+        self._dtypes = {value.dtype for value in values if isinstance(value, Tensor)}
+        self._ranks: list[int] = []  # By output.
+        self._refusals: dict[str, str] = {}  # Reasons, each with the first sizes that it hit.
 
     def _describe_arguments(self) -> dict[str, Any]:
         args, kwargs = self._example
@@ -119,11 +88,11 @@ class _Export:
 
     def _outputs_in(self, results: list[Any]) -> dict[int, Tensor]:
         """By their places. A number that depends on the sizes travels as a tensor."""
-        nodes = self._graph.program.graph.output_node().args[0][-len(results) :]  # type: ignore[index]
+        nodes = self._graph.program.graph.output_node().args[0][-len(results) :]
         return {
             place: result
             if isinstance(result, Tensor)
-            else torch.full((), result, dtype=_NUMBERS[type(result)], device="wick")
+            else torch.full((), results[place], dtype=_NUMBERS[type(result)], device="wick")
             for place, result in enumerate(results)
             if isinstance(nodes[place], fx.Node) and isinstance(result, (Tensor, *_NUMBERS))
         }
@@ -142,11 +111,22 @@ class _Export:
             kind = "tensor" if isinstance(result, Tensor) else "number"
             leaves.append({kind: list(outputs).index(place)})
             self._native.add_output(name, outputs[place])
+            self._ranks.append(outputs[place].dim())
         self._nesting["result"] = _nesting.describe(spec, iter(leaves))
 
     def record(self) -> None:
         while (sizes := self._native.next_sizes()) is not None:
             self._record_at(sizes)
+        for reason, where in self._refusals.items():
+            warnings.warn(f"wick: the file will refuse sizes like {where}: {reason}", stacklevel=3)
+
+    def _fault_of(self, run: Any, outputs: dict[int, Tensor]) -> str:
+        from ._exported_graph import describe
+
+        if run.failures:
+            return f"{describe(next(iter(run.failures)))} fails"
+        is_alike = [output.dim() for output in outputs.values()] == self._ranks
+        return "" if is_alike else "a result then has another number of axes"
 
     def _record_at(self, sizes: list[int]) -> None:
         from ._exported_graph import describe, nodes_of
@@ -159,13 +139,11 @@ class _Export:
             self._native.refuse("")
             raise
         is_example = "result" not in self._nesting
-        named = zip(self._sizes.by_symbol.values(), sizes, strict=True)
-        where = ", ".join(f"{size.name} = {value}" for size, value in named)
-        if run.failures and not is_example and min(sizes) < 2:
-            reason = f"{describe(next(iter(run.failures)))} fails"
+        where = self._sizes.describe(sizes)
+        if not is_example and (reason := self._fault_of(run, outputs)) and min(sizes) < 2:
             self._native.refuse(reason)
             if min(sizes) == 1:
-                warnings.warn(f"wick: the file will refuse {where}, as {reason}", stacklevel=4)
+                self._refusals.setdefault(reason, where)
             return
         library_calls = self._native.end(list(outputs.values()))
         refused = {*run.failures, *(run.origins[call] for call in library_calls)}
@@ -180,31 +158,23 @@ class _Export:
         if is_example:
             self._describe_results(run.results, outputs)
 
-    def _in_eager(self) -> list[Any]:
-        """It leaves the model's state as it was."""
-        state = [(each, each.clone()) for each in self._weights if self._native.writes(each)]
-        try:
-            args, kwargs = example = _copied(self._example)
-            leaves = pytree.tree_leaves([self._model(*args, **kwargs), example])
-            return [each.clone() if isinstance(each, Tensor) else each for each in leaves]
-        finally:
-            for tensor, before in state:
-                tensor.copy_(before)
+    def _example_at(self, sizes: list[int]) -> Any:
+        leaves, spec = pytree.tree_flatten(self._example)
+        return spec.unflatten(
+            self._sizes.resized(node.name, leaf, sizes) if isinstance(leaf, Tensor) else leaf
+            for node, leaf in zip(self._graph.arguments, leaves, strict=True)
+        )
 
-    def _check(self, path: Path, isa: str, expected: list[Any]) -> None:
-        args, kwargs = example = _copied(self._example)
-        results = pytree.tree_leaves([load(path, isa=isa)(*args, **kwargs), example])
-        for place, (got, want) in enumerate(zip(results, expected, strict=True)):
-            if isinstance(want, Tensor) and not (off := _distance(got, want)) <= self._tolerance:
-                raise ExportError(
-                    f"wick: with the code for {isa}, result {place} of the example is {off:.2g} "
-                    f"of its size from eager's, and may be {self._tolerance:g}. No file was made."
-                )
+    def _check(self) -> Check:
+        check = Check(self._model, list(filter(self._native.writes, self._weights)), self._dtypes)
+        check.add(self._example)
+        for sizes in self._sizes.others_to_try():
+            check.add(self._example_at(sizes), self._sizes.describe(sizes))
+        return check
 
     def write(self, path: Path, isas: list[str]) -> None:
         own, foreign = (self._native.variants(isas, can_run) for can_run in (True, False))
-        expected = self._in_eager()
-        nesting = json.dumps(self._nesting)
+        check, nesting = self._check(), json.dumps(self._nesting)
 
         def attempt(
             names: list[str], checked: list[str], is_rehearsal: bool, may_assume: bool
@@ -214,7 +184,7 @@ class _Export:
             ):
                 raise OSError(code, os.strerror(code))
             for name in checked:
-                self._check(path, name, expected)
+                check.run(path, name)
 
         for may_assume in (True, False):
             try:
@@ -249,7 +219,7 @@ def export(
     isas = [isa] if isinstance(isa, str) else list(isa or ())
     if isa is not None and not isas:
         raise ValueError("wick: isa must name at least one instruction set")
-    torch.classes.wick.Exporter().variants(isas, True)  # type: ignore[attr-defined]
+    torch.classes.wick.Exporter().variants(isas, True)
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():
         raise (IsADirectoryError if target.is_dir() else OSError)(

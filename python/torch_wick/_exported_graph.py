@@ -195,7 +195,7 @@ class Run:
             return getattr(*args)
         if target is aten.linear.default:
             # As a layer calls it, which is how quantized weights are recognised.
-            return torch.nn.functional.linear(*[*args, None][:3], **kwargs)
+            return torch.nn.functional.linear(args[0], args[1], (*args, None)[2])
         if isinstance(target, OpOverload):
             for place, parameter in enumerate(target._schema.arguments):
                 if parameter.name == "device" and place < len(args):

@@ -173,7 +173,7 @@ class LoadedModel:
     def _run(self, session: _Handle, inputs: list[Tensor]) -> list[Tensor]:
         runtime = _runtime()
         given = (_Tensor * len(inputs))(
-            *((_CODES[x.dtype], x.dim(), tuple(x.shape), x.data_ptr()) for x in inputs)
+            *(_Tensor(_CODES[x.dtype], x.dim(), tuple(x.shape), x.data_ptr()) for x in inputs)
         )
         wanted = (_Tensor * self._outputs)()
         arguments = session, given, len(given), wanted, len(wanted)

@@ -67,7 +67,7 @@ def build(node: Node, tensors: list[Tensor]) -> Any:
     items, kind = [build(item, tensors) for item in node["items"]], node["kind"]
     if kind == "record":
         if "type" not in node:
-            node["type"] = collections.namedtuple(node["name"], node["keys"])  # type: ignore[misc]
+            node["type"] = collections.namedtuple(node["name"], node["keys"])
         return node["type"](*items)
     if kind == "class":
         if "type" not in node:
@@ -88,7 +88,8 @@ def gather(node: Node, value: Any, name: str, tensors: dict[int, Tensor]) -> Non
             raise TypeError(f"wick: '{name}' must be a tensor, not {type(value).__name__}")
         tensors[node["tensor"]] = value
     elif "constant" in node:
-        if isinstance(value, Tensor) or value != node["constant"]:
+        is_nan = isinstance(value, float) and repr(value) == repr(node["constant"])
+        if isinstance(value, Tensor) or (value != node["constant"] and not is_nan):
             raise ValueError(f"wick: the model was exported for {name}={node['constant']!r} alone")
     else:
         keys = _field_names(node) if node["kind"] != "record" else None

@@ -40,9 +40,10 @@ class Size:
 class Formulas:
     """Integer expressions as a flat list, with three words for each operation."""
 
-    def __init__(self, symbols: list[sympy.Symbol]) -> None:
+    def __init__(self, sizes: dict[sympy.Symbol, Size]) -> None:
         self.words: list[int] = []
-        self._symbols = symbols
+        self._symbols = list(sizes)
+        self._highest = {symbol: sympy.S(size.highest) for symbol, size in sizes.items()}
         self.add = functools.cache(self._translate)
 
     def _emit(self, operation: int, a: int, b: int = 0) -> int:
@@ -67,6 +68,16 @@ class Formulas:
         ratio = Fraction(float(factor)).limit_denominator(1 << 16)
         above, below = (*rest.args, 1)[:2]
         sign = -1 if kind == "CeilToInt" else 1
+        # Eager rounds a product of floats, and 0.7 * 90 is just short of 63.
+        reach = min(abs(int(above.xreplace(self._highest))), _MOST_VALUES) // ratio.denominator
+        wholes = (
+            torch.arange(reach + 1, dtype=torch.float64)
+            if float(factor) != ratio
+            else torch.zeros(1)
+        )
+        products = sign * float(factor) * (wholes * ratio.denominator)
+        if not torch.equal(products.floor(), sign * ratio.numerator * wholes):
+            raise NotImplementedError(real)
         parts = (
             self.add(sign * ratio.numerator * above),
             self.add(ratio.denominator * sympy.S(below)),
@@ -110,6 +121,10 @@ class Formulas:
         if expression.is_Relational:
             return self._comparison(expression)
         raise NotImplementedError(expression)
+
+
+def _hint(size: Any) -> int:
+    return int(size.node.hint)
 
 
 def _graph_values(program: ExportedProgram) -> Iterator[Any]:
@@ -159,7 +174,7 @@ class Sizes:
             source = self._environment.var_to_sources[symbol][0].name
             name = self._environment.source_name_to_debug_name.get(source)
             name = source if source.isidentifier() else name
-            example = (length.node.hint - offset) // factor
+            example = (_hint(length) - offset) // factor
             self.by_symbol[symbol] = Size(name or place, example, is_named=name is not None)
         size = self.by_symbol[symbol]
         ranges = self._program.range_constraints
@@ -172,7 +187,7 @@ class Sizes:
 
     def conditions(self) -> tuple[list[int], list[int], list[str]]:
         """What the graph assumes beyond the ranges: formulas, their places and their texts."""
-        formulas, texts = Formulas(list(self.by_symbol)), {}
+        formulas, texts = Formulas(self.by_symbol), {}
         if not self.by_symbol:
             return [], [], []
         environment = self._environment
@@ -189,10 +204,10 @@ class Sizes:
                 continue
             with sympy.evaluate(False):
                 text = str(condition.xreplace(names))
-                # Tracing rules out coincidences by the dozen, and a size of 1 makes them all.
-                test = (
-                    condition.xreplace(from_two) if isinstance(condition, sympy.Ne) else condition
-                )
+                test = condition
+                if isinstance(condition, sympy.Ne):
+                    # Tracing rules out coincidences by the dozen, and a size of 1 makes them all.
+                    test = sympy.Or(condition, condition.xreplace(from_two))
             try:
                 texts[formulas.add(test)] = text
             except NotImplementedError:
@@ -203,16 +218,49 @@ class Sizes:
 
     def candidates(self) -> tuple[list[int], list[int]]:
         """Formulas, and the places of those that the graph's shapes are made of."""
-        formulas, places = Formulas(list(self.by_symbol)), {}
+        formulas = Formulas(self.by_symbol)
+        places: dict[int, None] = {}
         values = _graph_values(self._program) if self.by_symbol else ()
-        found = {each.node.expr for each in values if isinstance(each, torch.SymInt)}
+        found = {
+            each.node.expr for each in values if isinstance(each, torch.SymInt | torch.SymBool)
+        }
         for expression in [
             *self.by_symbol,
             *sorted(found, key=lambda e: (sympy.count_ops(e), str(e))),
         ]:
-            for part in (*sympy.Mul.make_args(expression), expression):
+            parts = [expression]
+            if isinstance(expression, sympy.Expr):
+                factors = (*sympy.Mul.make_args(expression), expression)
+                parts = [factor.as_content_primitive()[1] for factor in factors]
+            for part in parts:
                 try:
-                    places[formulas.add(part.as_content_primitive()[1])] = None
+                    places[formulas.add(part)] = None
                 except NotImplementedError:
                     continue  # If the model needs it, the compiler names the operator.
         return formulas.words, list(places)
+
+    def others_to_try(self) -> list[list[int]]:
+        """A few sizes beside the example's, at which a model is likeliest to act otherwise."""
+        sizes = list(self.by_symbol.values())
+        example = [size.example for size in sizes]
+        least = [max(size.lowest, 1) for size in sizes]
+        points = [
+            least,
+            [min(each + 1, size.highest) for each, size in zip(least, sizes, strict=True)],
+        ]
+        for place, size in enumerate(sizes):
+            for value in (least[place], size.example + (1 if size.example < size.highest else -1)):
+                points.append([*example[:place], value, *example[place + 1 :]])
+        return [list(each) for each in dict.fromkeys(map(tuple, points)) if list(each) != example]
+
+    def describe(self, values: list[int]) -> str:
+        named = zip(self.by_symbol.values(), values, strict=True)
+        return ", ".join(f"{size.name} = {value}" for size, value in named)
+
+    def resized(self, name: str, tensor: Tensor, values: list[int]) -> Tensor:
+        """The input of that name, cut short or repeated to those sizes."""
+        for axis, (size, factor, offset) in enumerate(self.axes[name]):
+            if size >= 0:
+                places = torch.arange(factor * values[size] + offset, device="cpu")
+                tensor = tensor.index_select(axis, places % tensor.shape[axis])
+        return tensor

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
 #include <mutex>
 
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace wick {
@@ -25,11 +25,6 @@ void apply(const OptionChanges& changes, Options& options) {
   if (changes.compile) options.compile = *changes.compile;
   if (changes.convolution) options.convolution = *changes.convolution;
   if (changes.decompose) options.decompose = *changes.decompose;
-}
-
-std::string_view environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
 }
 
 struct ProcessOptions {

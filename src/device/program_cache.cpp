@@ -209,11 +209,11 @@ int64_t ProgramCache::requests_for(const Trace& trace) {
 }
 
 void ProgramCache::stop_assuming(const Trace& trace) {
-  const std::shared_ptr<Structure>* known = structures_.find(trace.structure());
+  std::shared_ptr<Structure>* known = structures_.find(trace.structure());
   if (known == nullptr || !(*known)->may_assume) return;
   // A new one, as other threads may be compiling for the old.
   const int64_t requests = (*known)->requests;
-  *structures_.find(trace.structure()) = std::make_shared<Structure>(
+  *known = std::make_shared<Structure>(
       Structure{.first_extents = trace.extents(), .requests = requests, .may_assume = false});
 }
 

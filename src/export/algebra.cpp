@@ -70,8 +70,12 @@ class Algebra::Expansion {
     if (const auto known = known_.find(variable); known != known_.end()) return known->second;
     const Atom& atom = algebra_.atom(variable);
     const RealPolynomial own = RealPolynomial::term({variable});
-    if (by_remainders_ && atom.operation == Operation::FloorDivide && atom.b.is_constant()) {
+    if (by_remainders_ && atom.operation == Operation::FloorDivide && atom.b.is_constant() &&
+        atom.b.constant() > 0) {
       const auto divisor = static_cast<long double>(atom.b.constant());
+      if (const std::optional<int64_t> rest = remainder_of(atom.a, atom.b.constant()))
+        return known_[variable] =
+                   (expand(atom.a) - static_cast<long double>(*rest)) * (1 / divisor);
       widths_[variable] = divisor - 1;
       return known_[variable] = (expand(atom.a) - own) * (1 / divisor);
     }
@@ -80,9 +84,22 @@ class Algebra::Expansion {
     return known_[variable] = own + lowest;
   }
 
+  /// If it is the same throughout the box, as that of even sizes by 2 is.
+  std::optional<int64_t> remainder_of(const Polynomial& dividend, int64_t divisor) const {
+    Words corner;
+    for (const Range& range : box_) corner.push_back(range.lowest);
+    for (const auto& [monomial, coefficient] : dividend.terms) {
+      for (const int variable : monomial) {
+        if (variable >= count(box_) || coefficient * box_[variable].step % divisor != 0)
+          return std::nullopt;
+      }
+    }
+    return (algebra_.value(dividend, corner) % divisor + divisor) % divisor;
+  }
+
   Bounds range_of(const Atom& atom) {
     if (atom.operation == Operation::Size) {
-      const auto [lowest, highest] = box_[atom.a.constant()];
+      const auto [lowest, highest, step] = box_[atom.a.constant()];
       return {static_cast<long double>(lowest), static_cast<long double>(highest)};
     }
     const Bounds a = bounds(atom.a);
@@ -112,7 +129,7 @@ Algebra::Algebra(Box box) : box_(std::move(box)) {
 }
 
 Polynomial Algebra::size(int number) const {
-  const auto [lowest, highest] = box_[number];
+  const auto [lowest, highest, step] = box_[number];
   return lowest == highest ? lowest : Polynomial::term({number});
 }
 

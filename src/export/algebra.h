@@ -17,6 +17,8 @@ namespace wick::exporting {
 struct Range {
   int64_t lowest = 0;
   int64_t highest = 0;
+  /// Its values lie a multiple of this apart.
+  int64_t step = 1;
 };
 
 /// A range for each size.

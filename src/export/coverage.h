@@ -15,6 +15,12 @@ struct Guard {
     return relation == Relation::NotNegative ? value >= 0
                                              : (value == 0) == (relation == Relation::Zero);
   }
+  Guard opposite() const {
+    using enum Relation;
+    if (relation == NotNegative) return {-1 - polynomial, NotNegative};
+    return {polynomial, relation == Zero ? NotZero : Zero};
+  }
+  bool operator==(const Guard&) const = default;
   bool operator<(const Guard& other) const {
     return std::tie(polynomial, relation) < std::tie(other.polynomial, other.relation);
   }

@@ -15,6 +15,8 @@ using format::Operation;
 using History = Words;
 
 constexpr int kMostFactors = 6;
+// Any two lie on a line.
+constexpr int kFewestPointsOfLine = 4;
 // Of real scalars, such as a length's inverse square root.
 constexpr std::array kExponents = {1.0, -1.0, 0.5, -0.5, 2.0, -2.0, 0.25, -0.25};
 // A few roundings of a double.
@@ -50,6 +52,9 @@ class Matcher {
         return known_[history] = *fraction;
     }
     for (const auto& [values, formula] : candidates_) {
+      if (const auto line = as_line_of(history, values, formula)) return known_[history] = *line;
+    }
+    for (const auto& [values, formula] : candidates_) {
       History rest;
       for (size_t i = 0; i < history.size() && values[i] != 0 && history[i] % values[i] == 0; ++i)
         rest.push_back(history[i] / values[i]);
@@ -68,9 +73,11 @@ class Matcher {
         const auto power = [&](int64_t value) {
           return std::pow(static_cast<double>(value), exponent);
         };
-        const double factor = std::bit_cast<double>(bits[0]) / power(values[0]);
+        const auto at = std::ranges::find_if(values, std::identity()) - values.begin();
+        const double factor = std::bit_cast<double>(bits[at]) / power(values[at]);
         if (std::ranges::equal(bits, values, [&](int64_t each, int64_t value) {
-              return std::abs(factor * power(value) / std::bit_cast<double>(each) - 1) < kTolerance;
+              const auto real = std::bit_cast<double>(each);
+              return std::abs(factor * power(value) - real) <= kTolerance * std::abs(real);
             }))
           return Scalar{formula, true, factor, exponent};
       }
@@ -98,6 +105,20 @@ class Matcher {
     return add(Operation::Multiply, formula, add(Operation::Constant, above));
   }
 
+  /// A multiple of the formula plus a constant, such as the place of a row's last element.
+  std::optional<int64_t> as_line_of(const History& history, const History& values,
+                                    int64_t formula) {
+    if (count(std::set(values.begin(), values.end())) < kFewestPointsOfLine) return std::nullopt;
+    const auto at = std::ranges::find_if(values, [&](int64_t each) { return each != values[0]; });
+    const int64_t slope = (history[at - values.begin()] - history[0]) / (*at - values[0]);
+    if (!std::ranges::equal(history, values, [&](int64_t own, int64_t value) {
+          return own - history[0] == static_cast<__int128>(slope) * (value - values[0]);
+        }))
+      return std::nullopt;
+    return add(Operation::Add, add(Operation::Multiply, formula, add(Operation::Constant, slope)),
+               add(Operation::Constant, history[0] - slope * values[0]));
+  }
+
   std::vector<format::Number>& formulas_;
   std::vector<std::pair<History, int64_t>> candidates_;
   std::map<History, int64_t> known_;
@@ -111,9 +132,9 @@ Words numbers_of(const Recording& recording) {
   return numbers;
 }
 
-/// Keeps those that took the usual way. Others may have found a tensor contiguous by luck, or have
-/// an extent of 1, whose stride is arbitrary. The usual way is right for their sizes too.
-void keep_usual(const Source& source, std::vector<Recording>& recordings) {
+/// Those that took the usual way. Others may have found a tensor contiguous by luck, or have an
+/// extent of 1, whose stride is arbitrary.
+std::vector<Recording> usual_among(const Source& source, std::vector<Recording> recordings) {
   const auto kind_of = [](const Recording& recording) {
     Words kind = numbers_of(recording);
     for (int64_t& number : kind) number = number <= 1;
@@ -144,6 +165,7 @@ void keep_usual(const Source& source, std::vector<Recording>& recordings) {
       refuse(other, "it makes other calls");
   }
   std::erase_if(recordings, [&](const Recording& each) { return kind_of(each) != usual_kind; });
+  return recordings;
 }
 
 Graph lower_with(const Recording& recording, const Shape& extents) {
@@ -185,6 +207,32 @@ std::vector<History> histories_of(const std::vector<Recording>& recordings,
   return histories;
 }
 
+/// The usual way must serve the sizes of the recordings that took another. It may not if their
+/// outputs have other shapes than it gives, or if a candidate changes only there.
+void require_generality(const Source& source, const std::vector<Recording>& recordings,
+                        const std::vector<Recording>& alike,
+                        const std::vector<format::Number>& formulas, Words candidates,
+                        const Words& outputs) {
+  const loader::Numbers first(formulas, alike[0].sizes);
+  const auto agrees_at = [&](const Recording& recording) {
+    return [&first, numbers = loader::Numbers(formulas, recording.sizes)](int64_t candidate) {
+      return numbers[candidate] == first[candidate];
+    };
+  };
+  for (const Recording& recording : alike)
+    std::erase_if(candidates, std::not_fn(agrees_at(recording)));
+  for (const Recording& recording : recordings) {
+    const loader::Numbers numbers(formulas, recording.sizes);
+    const Words shapes = part(numbers_of(recording), count(recording.trace.extents()));
+    if (!std::ranges::all_of(candidates, agrees_at(recording)) ||
+        !std::ranges::equal(shapes, outputs, {}, {},
+                            [&](int64_t place) { return numbers[place]; })) {
+      fail("the model cannot be exported with these dynamic sizes: it makes other calls for ",
+           source.describe(recording.sizes), " than for ", source.describe(alike[0].sizes));
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<int> library_calls_in(const Recording& recording) {
@@ -199,28 +247,37 @@ std::vector<int> library_calls_in(const Recording& recording) {
 
 Family generalize(const Source& source, Box box, std::vector<Recording> recordings,
                   std::vector<format::Number> formulas, const Words& candidates) {
-  keep_usual(source, recordings);
-  Recording& first = recordings[0];
-  Matcher matcher(formulas, candidates, recordings);
+  std::vector<Recording> usual = usual_among(source, recordings);
+  Recording& first = usual[0];
+  std::vector<Recording> alike;
+  std::ranges::copy_if(recordings, std::back_inserter(alike), [&](const Recording& each) {
+    return each.trace.structure() == first.trace.structure();
+  });
+  // A padding of 0 or 1 looks constant in the usual ones, so the others have their say first.
+  Matcher wide(formulas, candidates, alike);
+  Matcher narrow(formulas, candidates, usual);
   const auto refuse = [&](const char* kind, int position) {
     fail("the model cannot be exported with these dynamic sizes: ", kind, " of ",
          first.trace.decode(position).op->name,
          " depends on them in a way that wick cannot follow");
   };
   Words places;
-  for (const History& history : histories_of(recordings, numbers_of)) {
-    const std::optional<int64_t> place = matcher.match(history);
+  const std::vector<History> usual_histories = histories_of(usual, numbers_of);
+  for (const History& history : histories_of(alike, numbers_of)) {
+    std::optional<int64_t> place = wide.match(history);
+    if (!place) place = narrow.match(usual_histories[places.size()]);
     if (!place) refuse("a shape", first.trace.instruction_with_extent(count(places)));
     places.push_back(*place);
   }
+  require_generality(source, recordings, alike, formulas, candidates,
+                     part(places, count(first.trace.extents())));
   std::vector<Scalar> scalars;
   std::map<History, int64_t> distinct;
   Words keys;
-  for (const History& history : histories_of(recordings, [](const Recording& each) -> const Words& {
-         return each.trace.parameters();
-       })) {
-    const std::optional<int64_t> place = matcher.match(history);
-    const std::optional<Scalar> scalar = place ? Scalar{*place} : matcher.match_real(history);
+  for (const History& history : histories_of(
+           alike, [](const Recording& each) -> const Words& { return each.trace.parameters(); })) {
+    const std::optional<int64_t> place = wide.match(history);
+    const std::optional<Scalar> scalar = place ? Scalar{*place} : wide.match_real(history);
     if (!scalar) refuse("a scalar", first.trace.instruction_with_parameter(count(scalars)));
     scalars.push_back(*scalar);
     keys.push_back(distinct.try_emplace(history, count(distinct)).first->second);

@@ -9,7 +9,7 @@ namespace wick::exporting {
 namespace {
 
 constexpr int kMostPrograms = 48;
-constexpr int64_t kMostSearchSteps = 200000;
+constexpr int64_t kMostSearchSteps = 20000;
 // Tiles suit sizes whose product is up to this many times smaller or larger than what they were
 // chosen for.
 constexpr double kTuningRatio = 6;
@@ -33,6 +33,37 @@ std::vector<int> teams_beside(int own) {
   std::ranges::copy_if(kTeams, std::back_inserter(teams),
                        [&](int team) { return team > 2 * own || own > 2 * team; });
   return teams;
+}
+
+/// For each of the model's conditions, what holds where it fails.
+Guards failures_of(const Source& source, Algebra& algebra) {
+  std::vector<Polynomial> numbers;
+  for (const format::Number& number : source.model.numbers) {
+    const format::Operation operation = number.operation();
+    numbers.push_back(operation == format::Operation::Constant ? number.a()
+                      : operation == format::Operation::Size
+                          ? algebra.size(static_cast<int>(number.a()))
+                          : algebra.apply(operation, numbers[number.a()], numbers[number.b()]));
+  }
+  Guards failures;
+  for (const auto& condition : source.model.conditions)
+    failures.push_back({numbers[condition->number], Guard::Relation::Zero});
+  return failures;
+}
+
+/// Without the smallest sizes, if the conditions rule them out. They would hinder most proofs.
+Box tightened(Box box, const Source& source) {
+  Algebra algebra(box);
+  const Guards failures = failures_of(source, algebra);
+  for (int size = 0; size < count(box); ++size) {
+    const auto rules_out_lowest = [&](const Guard& failure) {
+      return algebra.sizes_in(failure.polynomial) == std::set{size} &&
+             algebra.value(failure.polynomial, Words(box.size(), box[size].lowest)) == 0;
+    };
+    while (box[size].lowest < box[size].highest && std::ranges::any_of(failures, rules_out_lowest))
+      ++box[size].lowest;
+  }
+  return box;
 }
 
 /// A recipe runs once for all sizes, so none may depend on them.
@@ -60,7 +91,10 @@ Graph keep_only_constants(const Graph& graph, Symbols& symbols) {
 class FamilyCompiler {
  public:
   FamilyCompiler(const Family& family, const Workshop& workshop)
-      : family_(family), workshop_(workshop), source_(workshop.source), prover_(family.box) {}
+      : family_(family),
+        workshop_(workshop),
+        source_(workshop.source),
+        prover_(family.refusal.empty() ? tightened(family.box, source_) : family.box) {}
 
   std::vector<std::unique_ptr<format::ProgramT>> compile() && {
     if (!family_.refusal.empty()) {
@@ -70,7 +104,7 @@ class FamilyCompiler {
       programs_[0]->guards = numbers_of({});
       return std::move(programs_);
     }
-    excuse_what_the_model_forbids();
+    for (const Guard& failure : failures_of(source_, prover_.algebra)) served_.push_back({failure});
     if (const std::optional<Words> first = next_gap()) add_program(*first);
     climb_ladder();
     while (const std::optional<Words> gap = next_gap()) {
@@ -91,20 +125,6 @@ class FamilyCompiler {
     /// Whether it is as good for any larger sizes.
     bool is_ample;
   };
-
-  void excuse_what_the_model_forbids() {
-    std::vector<Polynomial> numbers;
-    Algebra& algebra = prover_.algebra;
-    for (const format::Number& number : source_.model.numbers) {
-      const format::Operation operation = number.operation();
-      numbers.push_back(operation == format::Operation::Constant ? number.a()
-                        : operation == format::Operation::Size
-                            ? algebra.size(static_cast<int>(number.a()))
-                            : algebra.apply(operation, numbers[number.a()], numbers[number.b()]));
-    }
-    for (const auto& condition : source_.model.conditions)
-      served_.push_back({{numbers[condition->number], Guard::Relation::Zero}});
-  }
 
   std::optional<Words> next_gap() const {
     Coverage coverage = find_gap(prover_.algebra, served_, source_.example(), kMostSearchSteps);
@@ -135,7 +155,7 @@ class FamilyCompiler {
     for (double scale = 1.5; sizes != top && count(tunings_) <= kMostTunings;
          scale *= kLadderStep) {
       sizes.clear();
-      for (const auto [lowest, highest] : family_.box)
+      for (const auto [lowest, highest, step] : prover_.algebra.box())
         sizes.push_back(
             std::llround(std::min<double>(scale * static_cast<double>(lowest), highest)));
       if (source_.allows(sizes) && !has_tuning_for(sizes)) add_program(sizes);

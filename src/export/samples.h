@@ -10,7 +10,10 @@ namespace wick::exporting {
 std::vector<Box> family_boxes(const Source& source);
 
 /// Distinct sizes in the box that the model allows: the example, some near either end of each
-/// range, and seeded others. None if it allows none that could be found.
-std::vector<Words> sample_sizes(const Source& source, const Box& box);
+/// range, seeded others, and any that tell more of the `candidates` apart. None if it allows none
+/// that could be found.
+std::vector<Words> sample_sizes(const Source& source, const Box& box,
+                                const std::vector<format::Number>& formulas,
+                                const Words& candidates);
 
 }  // namespace wick::exporting

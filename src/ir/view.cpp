@@ -106,8 +106,10 @@ std::optional<View> compose(const View& outer, const View& inner) {
     for (int i = 1; i < source.rank(); ++i) reach[i] += step[i] * (outer.shape[axis] - 1) * sign;
   }
   for (int i = 1; i < source.rank(); ++i) {
-    if (!is_surely_less(-1, lowest[i]) || !is_surely_less(highest[i], source.shape[i]))
-      return std::nullopt;
+    if (is_surely_less(-1, lowest[i]) && is_surely_less(highest[i], source.shape[i])) continue;
+    // An extent that is 1 for some sizes makes them carry, even under the identity.
+    const bool is_identity = coincide(outer.shape, inner.shape) && outer.is_contiguous();
+    return is_identity ? std::optional(inner) : std::nullopt;
   }
   return result;
 }

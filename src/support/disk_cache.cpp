@@ -8,13 +8,13 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstdio>
-#include <cstdlib>
 #include <filesystem>
 #include <iomanip>
 #include <random>
 #include <system_error>
 #include <vector>
 
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace wick {
@@ -85,11 +85,6 @@ std::vector<Entry> entries_in(int folder) {
   }
   closedir(listing);
   return entries;
-}
-
-std::string environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
 }
 
 /// The folder may have to be made again after the process has changed its working directory.

@@ -1,7 +1,6 @@
 #include "xla/backend.h"
 
-#include <cstdlib>
-
+#include "support/environment.h"
 #include "support/error.h"
 #include "xla/passes/pipeline.h"
 #include "xla/plan.h"
@@ -9,11 +8,6 @@
 
 namespace wick::xla {
 namespace {
-
-std::string environment(const char* variable) {
-  const char* value = std::getenv(variable);
-  return value != nullptr ? value : "";
-}
 
 /// Its guards admit only one set of the extents that matter, so it has one plan.
 class FixedProgram final : public Backend::Program {

@@ -172,6 +172,27 @@ def test_state_lives_in_a_session(exports):
     assert_agrees(first, Counter(), *step)
 
 
+def test_exporting_leaves_a_buffer_that_the_model_replaces(exports):
+    class Total(Counter):
+        def forward(self, x):
+            self.rows = self.rows + x
+            return self.rows
+
+    model, x = Total(), torch.ones(3)
+    loaded = exports.load(model, x)
+    for _ in range(2):
+        assert_agrees(loaded, model, x)
+
+
+def test_an_encoder_that_has_a_fast_path_in_eager(exports):
+    model = nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 1).eval()
+    x, padding = torch.randn(2, 5, 16), torch.arange(5) >= torch.tensor([[5], [2]])
+    got = exports.load(model, x, kwargs={"src_key_padding_mask": padding})(
+        x, src_key_padding_mask=padding
+    )
+    assert distance(got[~padding], model(x, src_key_padding_mask=padding).detach()[~padding]) < 1e-5
+
+
 @pytest.mark.parametrize(("place", "look"), [(4, 0), (1, -5), (1, 2**40)])
 def test_a_bad_index_is_an_error_that_leaves_the_state_alone(exports, place, look):
     model = Counter()

@@ -48,6 +48,9 @@ def test_batches_and_lengths_of_a_transformer(exports):
         lambda x: (F.pad(x, (2, 1)).t().contiguous(), x[:, -1], x.shape[0] + 1),
         lambda x: F.avg_pool1d(x, 2).repeat(2, 1),
         lambda x: (x.argmax(1), x.cumsum(1), x.sort(1).values),
+        lambda x: F.pad(x, (0, x.shape[1] % 2, x.shape[0] % 2, 0)).mean(1),
+        lambda x: (x.roll(1, 1), F.pad(x[None], (1, 2), "circular"), torch.eye(x.shape[0])),
+        lambda x: x * (x.shape[0] // 300 + 1) + (x.shape[1] % 32 == 0) + (x.shape[0] == x.shape[1]),
     ],
 )
 def test_operators_follow_their_sizes(exports, function):
@@ -83,6 +86,41 @@ def test_a_size_outside_its_range_names_the_input_the_axis_and_the_range(exports
     ):
         with pytest.raises(ValueError, match=message):
             loaded(torch.randn(2, left), torch.randn(right))
+
+
+@pytest.mark.filterwarnings("ignore:wick. the file will refuse")
+def test_images_with_no_bounds(exports):
+    model = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1), nn.GroupNorm(2, 8), nn.MaxPool2d(2))
+    shapes = [{2: Dim.AUTO, 3: Dim.AUTO}]
+    loaded = exports.load(model, torch.randn(2, 3, 20, 28), dynamic_shapes=shapes)
+    for sides in ((7, 9), (16, 15), (333, 40)):
+        assert_agrees(loaded, model, torch.randn(2, 3, *sides))
+
+
+def test_a_branch_that_tracing_did_not_take_is_noticed(exports):
+    def attend(query, keys):
+        return F.scaled_dot_product_attention(query, keys, keys, is_causal=bool(query.shape[1] > 1))
+
+    query, keys = torch.randn(2, 4, 16), torch.randn(2, 8, 16)
+    with pytest.raises(torch_wick.ExportError, match=r"for length = 1\..*narrow the range"):
+        exports.write(attend, query, keys, dynamic_shapes=[{1: LENGTH}, None])
+
+
+def test_a_size_that_changes_a_results_rank_is_refused(exports):
+    with pytest.warns(UserWarning, match="will refuse sizes like batch = 1"):
+        loaded = exports.load(lambda x: x.squeeze(), torch.randn(3, 4), dynamic_shapes=[{0: BATCH}])
+    with pytest.raises(ValueError, match="batch = 1: a result then has another number of axes"):
+        loaded(torch.randn(1, 4))
+
+
+def test_a_scale_that_floats_round_unevenly_is_refused(exports):
+    def shrink(x):
+        return F.interpolate(x, scale_factor=0.7)
+
+    x, length = torch.randn(1, 2, 21), Dim("length", min=10, max=200)
+    assert shrink(torch.randn(1, 2, 90)).shape[2] == 62
+    with pytest.raises((RuntimeError, ValueError), match=r"cannot follow|cannot test"):
+        exports.write(shrink, x, dynamic_shapes=[{2: length}])
 
 
 def test_what_tracing_assumed_is_checked(exports):

@@ -190,7 +190,9 @@ class Outliner {
     } else {
       const auto& routine = std::get<Routine>(step);
       entry.operators = {routine.origin};
-      entry.kind = routine.op == Op::WinogradGradient ? "contraction" : "attention";
+      entry.kind = routine.op == Op::WinogradGradient ? "contraction"
+                   : routine.op == Op::Sort           ? "reduction"
+                                                      : "attention";
     }
     entry.name = kernel_name(entry.operators);
     entry.extents = extents_to_show(step, replay_);

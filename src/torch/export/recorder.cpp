@@ -9,6 +9,8 @@
 namespace wick::bridge {
 namespace {
 
+thread_local bool sizes_vary = false;
+
 Inputs regions_of(const std::vector<c10::IValue>& weights, bool sees_offsets) {
   const DeviceLock lock = lock_device();
   std::optional<Inputs> regions =
@@ -18,6 +20,8 @@ Inputs regions_of(const std::vector<c10::IValue>& weights, bool sees_offsets) {
 }
 
 }  // namespace
+
+bool is_recording_for_any_size() { return sizes_vary; }
 
 ModelRecorder::ModelRecorder(exporting::Source& source, const std::vector<at::Tensor>& weights,
                              bool sees_offsets, std::vector<format::Number> formulas,
@@ -39,7 +43,7 @@ ModelRecorder::ModelRecorder(exporting::Source& source, const std::vector<at::Te
 std::optional<Words> ModelRecorder::next_sizes() {
   if (samples_.empty() && !recordings_.empty()) finish_family();
   while (samples_.empty() && !boxes_.empty()) {
-    samples_ = exporting::sample_sizes(source_, boxes_.back());
+    samples_ = exporting::sample_sizes(source_, boxes_.back(), formulas_, candidates_);
     std::ranges::reverse(samples_);
     if (samples_.empty()) refuse("its conditions rule them out");
   }
@@ -51,6 +55,7 @@ std::vector<at::Tensor> ModelRecorder::begin() {
   const DeviceLock lock = lock_device();
   capture_ = std::make_unique<Capture>(
       OptionChanges{.numerics = Numerics::Fast, .compile = CompileMode::Always});
+  sizes_vary = !source_.model.sizes.empty();
   std::vector<at::Tensor> stand_ins;
   for (const auto& input : source_.model.inputs) {
     c10::DimVector shape;
@@ -78,6 +83,7 @@ int ModelRecorder::number_of(const Replay::Constant& constant) {
 
 std::vector<int> ModelRecorder::end(const std::vector<at::Tensor>& outputs) {
   const DeviceLock lock = lock_device();
+  sizes_vary = false;
   const Replay replay = std::exchange(capture_, nullptr)
                             ->finish(std::vector<c10::IValue>(outputs.begin(), outputs.end()));
   exporting::Recording recording{samples_.back(), replay.trace};
@@ -126,6 +132,7 @@ bool ModelRecorder::writes(const at::Tensor& weight) const {
 
 void ModelRecorder::refuse(std::string reason) {
   const DeviceLock lock = lock_device();
+  sizes_vary = false;
   capture_ = nullptr;
   source_.families.push_back({std::move(boxes_.back()), std::move(reason)});
   boxes_.pop_back();

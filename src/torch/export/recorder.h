@@ -6,6 +6,9 @@
 
 namespace wick::bridge {
 
+/// Whether this thread's calls stand for other sizes too, so that no shortcut may depend on theirs.
+bool is_recording_for_any_size();
+
 /// One thread uses it. For each of the `next_sizes`: `begin`, the model's calls, and then `end` or
 /// `refuse`. The example's come first.
 class ModelRecorder {

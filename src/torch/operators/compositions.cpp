@@ -18,6 +18,7 @@
 
 #include "device/options.h"
 #include "torch/api/registration.h"
+#include "torch/export/recorder.h"
 #include "torch/record/fallback.h"
 #include "torch/record/record.h"
 
@@ -139,7 +140,8 @@ void constant_pad(const c10::OperatorHandle&, Stack* stack) {
   static const DeviceOperator& op = device_operator("aten::constant_pad_nd");
   const Arguments arguments = torch::jit::last(*stack, 3);
   const std::vector<int64_t> amounts = arguments[1].toIntVector();
-  if (std::any_of(amounts.begin(), amounts.end(), [](int64_t amount) { return amount > 0; })) {
+  if (is_recording_for_any_size() ||
+      std::ranges::any_of(amounts, [](int64_t amount) { return amount > 0; })) {
     return record_or_run(op, *stack);
   }
   Tensor cropped = at::native::constant_pad_nd(arguments[0].toTensor(), amounts, 0);

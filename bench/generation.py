@@ -56,7 +56,7 @@ def in_format(model: Any, weights: str) -> Any:
     if weights == "int8":
         config = ao.Int8DynamicActivationInt8WeightConfig(set_inductor_config=False)
     else:
-        config = ao.Int8DynamicActivationIntxWeightConfig(torch.int4, ao.PerGroup(32))
+        config = ao.Int8DynamicActivationIntxWeightConfig(torch.int4, ao.PerGroup(32))  # type: ignore[attr-defined]
     ao.quantize_(model, config)
     return model
 
@@ -122,7 +122,7 @@ def llama_cpp(model: Any, weights: str, scratch: Path) -> Turn:
     sizes = ["-p", PROMPT, "-n", DECODE, "-t", torch.get_num_threads(), "-r", 1]
 
     def turn() -> tuple[float, float]:
-        command = ["llama-bench", "-m", packed, "-o", "json", "-fa", "0,1", *map(str, sizes)]
+        command = ["llama-bench", "-m", str(packed), "-o", "json", "-fa", "0,1", *map(str, sizes)]
         rows = json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
         prompt, decode = (
             max(row["avg_ts"] for row in rows if row[key]) for key in ("n_prompt", "n_gen")
@@ -137,7 +137,7 @@ def race(weights: str, engines: list[str], rounds: int) -> dict[str, list[float]
     import torch_wick  # noqa: F401
 
     torch.manual_seed(0)
-    model = llama(1, 1, 30, VOCABULARY)[0].inner.eval()
+    model = llama(1, 1, 30, VOCABULARY)[0].get_submodule("inner").eval()
     with tempfile.TemporaryDirectory() as scratch:
         turns = {
             engine: llama_cpp(model, weights, Path(scratch))
