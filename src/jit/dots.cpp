@@ -50,6 +50,19 @@ LLVMValueRef by_fields(const Writer& writer, DType factors, int lanes, const Llv
   return total;
 }
 
+/// LLVM would regroup a chain of integer sums into a tree, whose terms no longer fit the registers.
+/// It cannot see through an empty piece of assembly.
+LLVMValueRef add_in_order(const Writer& writer, LLVMValueRef sum, LLVMValueRef term) {
+  LLVMTypeRef type = LLVMTypeOf(sum);
+  LLVMTypeRef signature = LLVMFunctionType(type, &type, 1, 0);
+  std::string nothing;
+  std::string same_register = "=v,0";
+  LLVMValueRef fence = LLVMGetInlineAsm(signature, nothing.data(), 0, same_register.data(),
+                                        same_register.size(), 1, 0, LLVMInlineAsmDialectATT, 0);
+  sum = LLVMBuildAdd(writer.builder(), sum, term, "");
+  return LLVMBuildCall2(writer.builder(), signature, fence, &sum, 1, "");
+}
+
 }  // namespace
 
 LLVMValueRef emit_dot(const Writer& writer, const Processor& processor, DType factors, int lanes,
@@ -64,8 +77,8 @@ LLVMValueRef emit_dot(const Writer& writer, const Processor& processor, DType fa
   const std::string name = intrinsic_for(processor, factors, lanes);
   if (name.empty()) return by_fields(writer, factors, lanes, operands);
   if (factors != DType::I16) return writer.intrinsic_on_bits(name, operands);
-  return LLVMBuildAdd(writer.builder(), operands[0],
-                      writer.intrinsic_on_bits(name, {operands[1], operands[2]}), "");
+  return add_in_order(writer, operands[0],
+                      writer.intrinsic_on_bits(name, {operands[1], operands[2]}));
 }
 
 LLVMValueRef emit_pairs(const Writer& writer, const Processor& processor, int lanes,
@@ -77,8 +90,7 @@ LLVMValueRef emit_pairs(const Writer& writer, const Processor& processor, int la
   LLVMValueRef total = halves[0];
   if (lanes >= 8 && lanes <= processor.word_lanes) {
     const auto name = lanes == 8 ? "llvm.x86.avx2.pmadd.ub.sw" : "llvm.x86.avx512.pmaddubs.w.512";
-    total =
-        LLVMBuildAdd(builder, total, writer.intrinsic_on_bits(name, {halves[1], halves[2]}), "");
+    total = add_in_order(writer, total, writer.intrinsic_on_bits(name, {halves[1], halves[2]}));
   } else {
     const auto bits = [&](int number) { return writer.constant({DType::I16, number}, 2 * lanes); };
     for (const int shift : {0, 8}) {
