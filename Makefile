@@ -74,6 +74,7 @@ OLDEST := build-torch-$(OLDEST_TORCH)
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
 .PHONY: soak wheel test-install test-bare test-cpp test-oldest sanitize-device sweep-operators
 .PHONY: sanitize-threads forecasts test-xla specimens compile-h100 test-deploy fuzz-loader
+.PHONY: sanitize-runtime
 .PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
@@ -95,6 +96,7 @@ help:
 	@echo 'make test-oldest  build for PyTorch $(OLDEST_TORCH), or OLDEST_TORCH, and run the Python tests'
 	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan'
+	@echo 'make sanitize-runtime  run only those of the runtime and the loader so'
 	@echo 'make sanitize-threads  run the device and the runtime on several threads under TSan'
 	@echo 'make sanitize-device  run the Python tests, or ASAN_TESTS, with the device under ASan'
 	@echo 'make sweep-operators  call every operator of the dispatcher, looking for crashes'
@@ -152,12 +154,15 @@ sanitize-threads: setup
 	cmake --build build --target wick_thread_tests
 	build/wick_thread_tests --gtest_brief=1 $(ARGS)
 
-sanitize: setup
+sanitize-runtime: setup
 	cmake -S . -B build-sanitize -GNinja -DWICK_BUILD_TESTS=ON -DWICK_BUILD_DEVICE=OFF \
 		-DWICK_BUILD_XLA=OFF \
 		-DCMAKE_CXX_FLAGS='-fsanitize=address,undefined -fno-sanitize-recover=all'
-	cmake --build build-sanitize -j $(JOBS)
+	cmake --build build-sanitize -j $(JOBS) --target wick_runtime_tests
 	build-sanitize/wick_runtime_tests --gtest_brief=1
+
+sanitize: sanitize-runtime
+	cmake --build build-sanitize -j $(JOBS)
 	$(IN_THIN_SHARDS) ASAN_OPTIONS=detect_leaks=0 build-sanitize/wick_core_tests --gtest_brief=1
 
 sanitize-device: build-asan/installed.stamp

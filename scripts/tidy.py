@@ -34,6 +34,7 @@ DECLARATION = re.compile(
 )
 # Local variables are lower-case, and hide another file's name without harm.
 OUTER_NAME = re.compile(r"(?<![\w.:])(?<!->)(k?[A-Z]\w*|\w+(?=[(<]))")
+ENTRY_POINT = re.compile(r"\bint (main|LLVMFuzzerTestOneInput)\(")
 USING = re.compile(r"^(using (?:[\w:]+::)?(\w+)(?: = .*)?;)", re.MULTILINE)
 PLAIN_ENUM = re.compile(r"^enum (?!class)[^{]*\{([^}]*)\}", re.MULTILINE)
 # Only the compiler that made it can read it, and it would hide a missing include.
@@ -90,6 +91,7 @@ def read_source(entry: dict[str, str]) -> Source:
     folders = tuple(Path(word[2:]) for word in words if word.startswith("-I"))
     usings = set(USING.findall(code))
     private = declared_in("".join(PRIVATE_PART.findall(text))) | {name for _, name in usings}
+    private |= set(ENTRY_POINT.findall(code))
     unqualified = set(re.findall(r"(?<![\w.:])(?<!->)\w+", code))
     return Source(
         path=path,

@@ -87,15 +87,16 @@ class Check:
 
     def add(self, example: Any, sizes: str = "") -> None:
         """An example that was made up for other `sizes` may be one that the model rejects."""
-        with _as_traced(self._model, self._state), contextlib.suppress(Exception if sizes else ()):
+        rejections = (Exception,) if sizes else ()
+        with _as_traced(self._model, self._state), contextlib.suppress(*rejections):
             self._cases.append(_Case(example, _outcome(self._model, example), sizes))
 
     def run(self, path: Path, isa: str) -> None:
         loaded = load(path, isa=isa)
         for case in self._cases:
             loaded.reset()
-            # The file may refuse sizes, with its reason.
-            with contextlib.suppress((ValueError, IndexError) if case.sizes else ()):
+            refusals = (ValueError, IndexError) if case.sizes else ()
+            with contextlib.suppress(*refusals):
                 self._compare(_outcome(loaded, case.example), case, isa)
 
     def _compare(self, results: list[Any], case: _Case, isa: str) -> None:

@@ -66,7 +66,7 @@ class Formulas:
         if type(rest).__name__ not in ("ToFloat", "IntTrueDiv"):
             raise NotImplementedError(real)
         ratio = Fraction(float(factor)).limit_denominator(1 << 16)
-        above, below = (*rest.args, 1)[:2]
+        above, below = rest.args[0], (*rest.args, 1)[1]
         sign = -1 if kind == "CeilToInt" else 1
         # Eager rounds a product of floats, and 0.7 * 90 is just short of 63.
         reach = min(abs(int(above.xreplace(self._highest))), _MOST_VALUES) // ratio.denominator
