@@ -42,14 +42,15 @@ class _Export:
         from wick_backend._nodes import sees_offsets
 
         from ._exported_graph import ExportedGraph, nodes_of, plain_parts
-        from ._sizes import Sizes
+        from ._sizes import Sizes, declarations
 
         self._model, self._example = model, (args, kwargs)
         program = torch.export.export(model, *copied(self._example), dynamic_shapes=dynamic_shapes)
         self._graph = graph = ExportedGraph(program)
-        self._sizes = Sizes(
-            graph.program, {x.name: x.meta["val"] for x in graph.inputs}, dynamic_shapes
-        )
+        self._positional = _positional_names(model, args, kwargs)
+        self._given = dict(zip(self._positional, args, strict=False)) | kwargs
+        declared = list(declarations(self._given, dynamic_shapes))
+        self._sizes = Sizes(graph.program, {x.name: x.meta["val"] for x in graph.inputs}, declared)
         self._weights = [part for weight in graph.weights.values() for part in plain_parts(weight)]
         self._native: Any = torch.classes.wick.Exporter()
         for size in self._sizes.by_symbol.values():
@@ -66,8 +67,6 @@ class _Export:
         self._refusals: dict[str, str] = {}  # Reasons, each with the first sizes that it hit.
 
     def _describe_arguments(self) -> dict[str, Any]:
-        args, kwargs = self._example
-        positional = _positional_names(self._model, args, kwargs)
         leaves = []
         for node, value in zip(
             self._graph.arguments, pytree.tree_leaves(self._example), strict=True
@@ -79,12 +78,12 @@ class _Export:
                 continue
             leaves.append({"tensor": self._graph.inputs.index(node)})
             self._native.add_input(node.name, value, list(map(list, self._sizes.axes[node.name])))
-        given, remaining = dict(zip(positional, args, strict=False)) | kwargs, iter(leaves)
+        remaining = iter(leaves)
         parameters = {
             name: _nesting.describe(pytree.tree_structure(value), remaining)
-            for name, value in given.items()
+            for name, value in self._given.items()
         }
-        return {"positional": positional, "parameters": parameters}
+        return {"positional": self._positional, "parameters": parameters}
 
     def _outputs_in(self, results: list[Any]) -> dict[int, Tensor]:
         """By their places. A number that depends on the sizes travels as a tensor."""

@@ -123,6 +123,24 @@ class Formulas:
         raise NotImplementedError(expression)
 
 
+def _items(container: Any) -> list[tuple[Any, Any]]:
+    if isinstance(container, dict):
+        return list(container.items())
+    return list(enumerate(container)) if isinstance(container, list | tuple) else []
+
+
+def declarations(value: Any, declared: Any) -> Iterator[Any]:
+    """What `dynamic_shapes` says of each tensor in the value, if anything."""
+    if isinstance(value, Tensor):
+        yield declared
+        return
+    parts = dict(_items(declared))
+    children = tree_leaves(value, is_leaf=lambda each: each is not value)
+    for place, (key, child) in enumerate(_items(value) or enumerate(children)):
+        if child is not value:
+            yield from declarations(child, parts.get(key if isinstance(declared, dict) else place))
+
+
 def _hint(size: Any) -> int:
     return int(size.node.hint)
 
@@ -138,9 +156,12 @@ def _graph_values(program: ExportedProgram) -> Iterator[Any]:
 
 
 class Sizes:
-    """`inputs` has the graph's own value of each tensor that the model takes, by name."""
+    """`inputs` has the graph's own value of each tensor that the model takes, by name, and
+    `declared` its part of `dynamic_shapes`."""
 
-    def __init__(self, program: ExportedProgram, inputs: dict[str, Tensor], declared: Any) -> None:
+    def __init__(
+        self, program: ExportedProgram, inputs: dict[str, Tensor], declared: list[Any]
+    ) -> None:
         self._program = program
         self._environment: Any = None
         self.by_symbol: dict[sympy.Symbol, Size] = {}
@@ -148,10 +169,16 @@ class Sizes:
             name: [self._axis(length, f"{name}.shape[{i}]") for i, length in enumerate(value.shape)]
             for name, value in inputs.items()
         }
-        asks_for_two = any(getattr(each, "min", None) == 2 for each in tree_leaves(declared))
-        for size in self.by_symbol.values():
+        sizes = list(self.by_symbol.values())
+        asked_for_two = [
+            sizes[size]
+            for axes, declaration in zip(self.axes.values(), declared, strict=True)
+            for axis, dim in _items(declaration)
+            if getattr(dim, "min", None) == 2 and (size := axes[axis][0]) >= 0
+        ]
+        for size in sizes:
             # torch.export reports its own assumption as the range, and then takes 1 all the same.
-            if size.lowest == 2 and not size.is_named and not asks_for_two:
+            if size.lowest == 2 and not size.is_named and size not in asked_for_two:
                 size.lowest = 1
             if not size.has_max:
                 ceiling = max(_LEAST_CEILING, _CEILING_OVER_EXAMPLE * size.example)

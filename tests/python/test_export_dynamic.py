@@ -123,6 +123,18 @@ def test_a_scale_that_floats_round_unevenly_is_refused(exports):
         exports.write(shrink, x, dynamic_shapes=[{2: length}])
 
 
+def test_each_unnamed_size_has_its_own_minimum(exports):
+    def model(x, extra):
+        return x.sum(1) + extra["bias"]
+
+    one, two = Dim.DYNAMIC(min=1, max=9), Dim.DYNAMIC(min=2, max=9)
+    shapes = {"extra": {"bias": [one]}, "x": {1: two, 0: one}}
+    loaded = exports.load(model, torch.randn(3, 4), {"bias": torch.randn(3)}, dynamic_shapes=shapes)
+    assert_agrees(loaded, model, torch.randn(1, 2), {"bias": torch.randn(1)})
+    with pytest.raises(ValueError, match="axis 1 of input 'x' must be from 2 to 9, not 1"):
+        loaded(torch.randn(2, 1), {"bias": torch.randn(2)})
+
+
 def test_what_tracing_assumed_is_checked(exports):
     def model(x):
         return x.view(-1, 4).sum(1)
