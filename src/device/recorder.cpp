@@ -246,7 +246,10 @@ std::exception_ptr Recorder::execute() {
       // A program's first steps are waited for anyway, and compile soonest on all the cores.
       const bool is_in_loop = has_come_before || repeats_ >= kRepeatsInLoop;
       repeats_ = has_come_before ? repeats_ + 1 : 0;
-      if (compiles) plan = programs.plan_for(trace_, {true, is_in_loop, work_.seconds}).plan;
+      // PyTorch's kernels would unpack such weights, and they would then be held twice for good.
+      const bool may_defer =
+          is_in_loop && std::ranges::none_of(trace_.storages(), &Storage::is_packed);
+      if (compiles) plan = programs.plan_for(trace_, {true, may_defer, work_.seconds}).plan;
     }
   } catch (...) {
     // The compiler's failure is reported, but costs the user no results.

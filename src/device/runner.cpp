@@ -144,7 +144,7 @@ Outcome Run::compute() {
 bool Run::deliver(const Outcome& outcome) {
   metrics().kernel_launches += outcome.kernel_launches;
   if (outcome.is_complete) hand_over(executable_, trace_, buffers_);
-  if (outcome.is_complete && !packed_.empty() && packed_bytes_ >= kLeastWorthFreeing) {
+  if (outcome.is_complete && packed_bytes_ >= kLeastWorthFreeing) {
     free_originals(Original::kAfterRun);
     // No later panels will take their place, nor need so large an arena.
     context_ = nullptr;

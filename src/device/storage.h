@@ -91,6 +91,7 @@ class Storage {
   /// Frees its memory for a packed form, until someone asks for `memory`. It declines if that has
   /// happened before, or if others see the memory.
   void keep_only(Memory packed, Unpack unpack);
+  bool is_packed() const { return unpack_ != nullptr; }
 
   /// No two contents of any two storages have the same version.
   int64_t version() const { return version_; }

@@ -1,5 +1,7 @@
 """What a language model needs for each token: its cache, and one copy of its weights."""
 
+import itertools
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -150,3 +152,20 @@ def test_large_weights_are_held_once_and_come_back_whole(form):
     weights[1][7:].zero_()
     assert torch.equal(weights[1].cpu(), F.pad(plain[1][:7], (0, 0, 0, outputs - 7)))
     assert_same(model[1](x.to("wick"))[:, 7:].cpu(), model[1].bias[7:].cpu().repeat(3, 1))
+
+
+def test_a_new_program_in_a_loop_does_not_unpack_the_weights():
+    layers = nn.Sequential(*(nn.Linear(512, 512) for _ in range(20))).to("wick")
+    x = torch.randn(1, 512).to("wick")
+    with torch_wick.options(compile="auto"):
+        for _ in range(6):
+            layers(x).cpu()
+        loaded = torch.wick.memory_allocated()
+        torch_wick.reset_metrics()
+        for _ in range(3):
+            y = x
+            for layer, function in zip(layers, itertools.cycle([torch.sin, torch.erf, F.silu])):
+                y = function(layer(y))
+            y.cpu()
+    assert_generated()
+    assert torch.wick.memory_allocated() < 1.1 * loaded
