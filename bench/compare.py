@@ -9,6 +9,7 @@ step    median milliseconds of a later step, with fresh input, read on the host
 error   worst relative L2 distance from eager: of the first and a later output, or
         of each first gradient; infinite when training moved the weights elsewhere
 memory  peak resident MiB
+floor   milliseconds that wick's kernels would take at the peaks of arithmetic and memory
 aten    wick's library calls and fallbacks during the timed steps
 """
 
@@ -31,7 +32,7 @@ import torch
 from numpy.typing import NDArray
 
 from chart import draw
-from engines import INFERENCE_ONLY, OURS, PYTORCH, inference_step, training_step
+from engines import INFERENCE_ONLY, OURS, PYTORCH, Step, inference_step, training_step
 
 Array = NDArray[np.floating]
 
@@ -44,6 +45,7 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(2**4
 MOVEMENT_TOLERANCE = 0.3
 # Tensors below this share of the largest one's norm are judged against that share.
 NEGLIGIBLE = 1e-4
+LISTED_KERNELS = 8
 
 
 @dataclass
@@ -53,6 +55,9 @@ class Result:
     rounds_ms: list[float] = field(default_factory=list)
     peak_mib: int = 0
     aten_calls: int = 0
+    floor_ms: float = 0.0
+    # The kernels that lie furthest above their floors.
+    report: str = ""
 
     @property
     def step_ms(self) -> float:
@@ -70,6 +75,12 @@ def aten_calls() -> int:
     if wick is None:
         return 0
     return sum(sum(wick.metrics()[key].values()) for key in ("library_calls", "fallbacks"))
+
+
+def floors(step: Step, batch: torch.Tensor) -> tuple[float, str]:
+    with sys.modules["torch_wick"].profile() as profile:
+        step(batch)
+    return 1e3 * profile.floor_seconds, profile.table(LISTED_KERNELS)
 
 
 def weights(model: torch.nn.Module) -> Array:
@@ -120,6 +131,7 @@ def serve(suite: str, name: str, engine: str, scratch: str, pipe: Connection) ->
             step(batch)
             times.append(time.perf_counter() - start)
         pipe.send((1e3 * statistics.median(times), peak_mib(), aten_calls() - calls_before))
+    pipe.send(floors(step, batch) if engine == "wick" else (0.0, ""))
 
 
 def race(suite: str, name: str, engines: list[str], rounds: int) -> dict[str, Result]:
@@ -159,8 +171,9 @@ def race(suite: str, name: str, engines: list[str], rounds: int) -> dict[str, Re
                 pipe.send(True)
                 step_ms, results[engine].peak_mib, results[engine].aten_calls = pipe.recv()
                 results[engine].rounds_ms.append(step_ms)
-        for process, pipe in running.values():
+        for engine, (process, pipe) in running.items():
             pipe.send(False)
+            results[engine].floor_ms, results[engine].report = pipe.recv()
             process.join()
     return results
 
@@ -181,6 +194,9 @@ def main() -> int:
     )
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--suite", default="workloads", help="module that defines WORKLOADS")
+    parser.add_argument(
+        "--kernels", action="store_true", help="list wick's that lie furthest above their floors"
+    )
     parser.add_argument("--json", help="write every figure to this file")
     parser.add_argument("--chart", type=Path, help="draw the speeds in this PNG or SVG file")
     args = parser.parse_args()
@@ -194,7 +210,7 @@ def main() -> int:
     leads: dict[str, list[float]] = {e: [] for e in asked if e in OURS}
     print(
         f"{'workload':18} {'engine':13} {'first':>7} {'step':>9}"
-        f" {'x eager':>8} {'error':>8} {'memory':>7} {'aten':>6}"
+        f" {'x eager':>8} {'error':>8} {'memory':>7} {'aten':>6} {'floor':>8}"
     )
     for name in args.workloads or suite:
         engines = [e for e in asked if not (suite[name].train and e in INFERENCE_ONLY)]
@@ -205,9 +221,11 @@ def main() -> int:
             print(
                 f"{name:18} {engine:13} {r.first_s:7.2f} {r.step_ms:9.2f}"
                 f" {speedups[name][engine]:8.2f} {r.error:8.1e}"
-                f" {r.peak_mib:7} {r.aten_calls:6}",
+                f" {r.peak_mib:7} {r.aten_calls:6}" + (f" {r.floor_ms:8.2f}" if r.floor_ms else ""),
                 flush=True,
             )
+            if args.kernels and r.report:
+                print(r.report)
         right = {
             e: r for e, r in results.items() if e == "eager" or r.error <= suite[name].tolerance
         }

@@ -20,6 +20,17 @@ class KernelTime:
     seconds: float
     operations: float
     bytes: float
+    arithmetic_seconds: float = 0.0
+    memory_seconds: float = 0.0
+
+    @property
+    def floor_seconds(self) -> float:
+        """The least that it could take, at the peaks of arithmetic and of memory."""
+        return max(self.arithmetic_seconds, self.memory_seconds)
+
+    @property
+    def excess_seconds(self) -> float:
+        return self.seconds - self.floor_seconds
 
     @property
     def gflops(self) -> float:
@@ -55,6 +66,15 @@ class Profile(Report):
     def seconds(self) -> float:
         return sum(kernel.seconds for kernel in self.kernels)
 
+    @property
+    def floor_seconds(self) -> float:
+        return sum(kernel.floor_seconds for kernel in self.kernels)
+
+    @property
+    def furthest_from_floor(self) -> list[KernelTime]:
+        """The kernels, with those first that have most to gain."""
+        return sorted(self.kernels, key=lambda kernel: -kernel.excess_seconds)
+
     def _sections(self, rows: int) -> list[Section]:
         total = self.seconds + sum(each.seconds for each in self.pytorch_kernels)
 
@@ -70,13 +90,16 @@ class Profile(Report):
                 f"{each.gflops:.0f}" if each.operations else "",
                 f"{each.gigabytes_per_second:.1f}",
             ]
-            return Row([*times(each), *rates, f"{each.name} {each.extents}"])
+            bound = "arithmetic" if each.arithmetic_seconds > each.memory_seconds else "memory"
+            floor = [f"{each.floor_seconds * 1e3:.3f}", bound]
+            return Row([*times(each), *floor, *rates, f"{each.name} {each.extents}"])
 
         headings = ["ms", "share", "calls"]
         generated = Table(
-            f"Generated code: {duration(self.seconds)} in {amount(len(self.kernels), 'kernel')}",
-            [*headings, "GFLOP/s", "GB/s", "kernel"],
-            [kernel_row(each) for each in self.kernels],
+            f"Generated code: {duration(self.seconds)} in {amount(len(self.kernels), 'kernel')},"
+            f" over a floor of {duration(self.floor_seconds)}",
+            [*headings, "floor", "bound", "GFLOP/s", "GB/s", "kernel"],
+            [kernel_row(each) for each in self.furthest_from_floor],
             rows,
         )
         others = Table(

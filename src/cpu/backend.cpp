@@ -1,6 +1,7 @@
 #include "cpu/backend.h"
 
 #include "cpu/passes/pipeline.h"
+#include "cpu/plan/groups.h"
 #include "cpu/plan/planner.h"
 #include "support/error.h"
 
@@ -32,6 +33,7 @@ std::unique_ptr<Backend::Program> CpuBackend::compile(Graph graph, const Storage
   graph = run_passes(std::move(graph), cpu_passes(target, storages), log);
   verify(graph);
   Schedule schedule = make_schedule(graph);
+  form_groups(schedule, target);
   if (log) log("schedule", text(schedule));
   return std::make_unique<ScheduledProgram>(std::move(schedule), target_, kernels_);
 }

@@ -37,9 +37,10 @@ enum class Op : uint8_t {
               // That may be bytes, which are summed as f32.
   Winograd,   // A convolution of [n, h, w, c] with no padding, whose window follows from the
               // result's shape [n, rows, columns, out]. `immediate` is its WinogradTiling's side.
-              // The weights are transformed [panels, points, c, width], or plain 3x3 ones
-              // [out, c, 9] whose taps are adjacent. If a third operand, a scalar bool, is true,
-              // it sums directly, and transformed weights hold each tap at the point in its place.
+              // The weights are transformed [panels, points, c, width], or 3x3 ones that are packed
+              // [panels, c, 3, 3, width] or plain [out, c, 9], with adjacent taps. If a third
+             // operand, a scalar bool, is true, it sums directly, and transformed weights hold each
+             // tap at the point in its place.
   WinogradGradient,  // (that input, its result's gradient). It gives a 3x3 weight's gradient as
                      // sums over parts of the patches: [parts, panels, c, 9, width].
   Attention,  // (query [b, h, g, l, d], key and value [b, h, s, d], scale, [mask [b, h, g, l, s],

@@ -18,6 +18,11 @@ struct WinogradTiling {
   int results() const { return results(0) * results(1); }
   int points() const { return points(0) * points(1); }
 
+  /// Of those that the direct method takes.
+  double share_of_products() const {
+    return static_cast<double>(points()) / (results() * taps[0] * taps[1]);
+  }
+
   bool is_three_by_three() const { return taps[0] == 3 && taps[1] == 3; }
 
   /// Within these bounds, rounding errors grow about as much as those of F(4x4, 3x3) do.

@@ -377,6 +377,9 @@ class NodeVerifier {
     const int64_t channels = operand_shape(0)[3];
     const Words weights = operand_shape(1);
     if (tiling.is_three_by_three() && weights == Words{shape_[3], channels, 9}) return;
+    if (tiling.is_three_by_three() && weights.size() == 5 &&
+        part(weights, 1, 4) == Words{channels, 3, 3})
+      return panels_cover_columns(weights[0], weights[4], shape_[3]);
     require(weights.size() == 4 && weights[1] == tiling.points() && weights[2] == channels,
             "there is a weight for each point and channel");
     panels_cover_columns(weights[0], weights[3], shape_[3]);

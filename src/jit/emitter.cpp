@@ -100,6 +100,12 @@ class Emitter {
                                           writer_.sequence(DType::I32, 0, lanes));
         return LLVMBuildShuffleVector(builder_, operands[0], operands[0], order, "");
       }
+      case Kind::Twice: {
+        LlvmValues order;
+        for (int lane = 0; lane < lanes; ++lane) order.push_back(int32(lane / 2));
+        return LLVMBuildShuffleVector(builder_, operands[0], operands[0],
+                                      LLVMConstVector(order.data(), lanes), "");
+      }
       case Kind::Dot:
         return emit_dot(writer_, processor_, static_cast<DType>(immediate), lanes, operands);
       case Kind::Pairs:

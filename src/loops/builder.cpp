@@ -21,7 +21,14 @@ Type Reg::type() const { return (*builder)[*this].type; }
 Reg Reg::like(Literal literal) const { return builder->constant(literal); }
 Reg Reg::apply(Arith arith, Regs operands) {
   Builder& builder = *operands[0].builder;
-  return builder.arith(arith, std::move(operands));
+  const auto is_index = [](Reg x) { return x.dtype() == DType::I64 && x.lanes() == 1; };
+  if ((arith != Arith::Div && arith != Arith::Rem) || !std::ranges::all_of(operands, is_index) ||
+      builder[operands[1]].kind == Kind::Constant)
+    return builder.arith(arith, std::move(operands));
+  // A division of integers needs guards against traps, and would be half of a small kernel's code.
+  const Reg quotient = builder.cast(
+      builder.cast(operands[0], DType::F64) / builder.cast(operands[1], DType::F64), DType::I64);
+  return arith == Arith::Div ? quotient : operands[0] - quotient * operands[1];
 }
 
 Builder::Builder(std::string name) { kernel_.name = std::move(name); }

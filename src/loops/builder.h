@@ -15,7 +15,8 @@ namespace wick::loops {
 
 class Builder;
 
-/// The result of an instruction. In arithmetic, a scalar beside a vector is splatted.
+/// The result of an instruction. In arithmetic, a scalar beside a vector is splatted. `/` and
+/// `%` of scalar i64 are for counts: exact below 2⁵², and arbitrary for a divisor of 0.
 struct Reg {
   Builder* builder = nullptr;
   int id = -1;
@@ -54,6 +55,9 @@ class Builder {
   /// differ by a power of two.
   Reg fold(Arith combine, Reg vector, int lanes = 1);
   Reg reverse(Reg vector) { return pure(Kind::Reverse, vector.type(), {vector}); }
+  Reg twice_each(Reg vector) {
+    return pure(Kind::Twice, {vector.dtype(), 2 * vector.lanes()}, {vector});
+  }
   /// Of a square: as many vectors as each has lanes, a power of two.
   Regs transpose(Regs rows);
   /// Of such a square: each lane is the sum of one vector.

@@ -31,6 +31,7 @@ enum class Kind : uint8_t {
   Exchange,   // (a, b). In blocks of |`immediate`| lanes: the even blocks of both, alternately, or
               // the odd ones if it is negative.
   Reverse,    // The operand's lanes, last first.
+  Twice,      // Each of the operand's lanes, twice over.
   Dot,        // (sums, left, right) adds the dot product of each lane's two i32. `immediate` is the
               // DType of the left's fields. The right's are signed, and as wide.
   Pairs,      // (sums, left, right), of i32, adds to each half of a lane the two products of u8 and

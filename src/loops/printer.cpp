@@ -4,10 +4,10 @@
 namespace wick::loops {
 namespace {
 
-constexpr std::array<std::string_view, 23> kKindNames = {
-    "constant", "argument", "buffer", "begin",    "end",     "workspace", "scratch", "arith",
-    "splat",    "lanes",    "slice",  "exchange", "reverse", "dot",       "pairs",   "widen",
-    "advance",  "load",     "store",  "prefetch", "loop",    "carried",   "final"};
+constexpr std::array<std::string_view, 24> kKindNames = {
+    "constant", "argument", "buffer", "begin",    "end",      "workspace", "scratch", "arith",
+    "splat",    "lanes",    "slice",  "exchange", "reverse",  "twice",     "dot",     "pairs",
+    "widen",    "advance",  "load",   "store",    "prefetch", "loop",      "carried", "final"};
 
 std::string registers(const std::vector<int>& ids) {
   return ids.empty() ? "" : " %" + join(ids, ", %");

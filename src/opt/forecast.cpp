@@ -3,6 +3,7 @@
 #include <iomanip>
 #include <map>
 
+#include "cpu/plan/groups.h"
 #include "cpu/plan/planner.h"
 #include "runtime/jobs.h"
 #include "support/error.h"
@@ -23,6 +24,7 @@ struct Kind {
 
 /// The text of a graph keeps no operators to name a kernel after.
 std::string_view name_of(const Step& step) {
+  if (std::holds_alternative<Group>(step)) return "group";
   const auto* nest = std::get_if<Nest>(&step);
   if (nest == nullptr) return traits_of(std::get<Routine>(step).op).name;
   return nest->contraction ? traits_of(nest->contraction->op).name : "loops";
@@ -53,7 +55,8 @@ std::vector<Kind> least_parallel(const Schedule& schedule, const Image& image, i
 
 void print_forecast(const Graph& graph, const kernels::Machine& machine, std::ostream& out) {
   const int threads = machine.threads;
-  const Schedule schedule = make_schedule(graph);
+  Schedule schedule = make_schedule(graph);
+  form_groups(schedule, machine.target);
   KernelCache kernels(machine.target.processor, KeepKernels::InMemory);
   const Backend::Planned planned = Planner(schedule, machine.target, kernels).plan({}, threads);
   const Image& image = dynamic_cast<const Plan&>(*planned.executable).image;

@@ -38,7 +38,11 @@ struct KernelCall {
   std::shared_ptr<const KernelLabel> label;
   Words extents;
   int64_t bytes = 0;
+  /// Those of the bytes that were last used in an earlier run, as weights are.
+  int64_t lasting_bytes = 0;
   double operations = 0;
+  /// The operations of float32 that take as long as those that its method needs.
+  double least_operations = 0;
   double cycles = 0;
   /// Those of the thread that has most to do.
   double longest_share = 0;

@@ -5,6 +5,7 @@
 
 #include "cpu/backend.h"
 #include "cpu/passes/pipeline.h"
+#include "cpu/plan/groups.h"
 #include "cpu/plan/planner.h"
 #include "device/lock.h"
 #include "exported.h"
@@ -184,7 +185,9 @@ Program Program::replayed(const Words& replay) const {
 }
 
 Schedule Program::schedule(const Target& target) const {
-  return make_schedule(optimize(graph, target));
+  Schedule steps = make_schedule(optimize(graph, target));
+  form_groups(steps, target);
+  return steps;
 }
 
 DeviceTrace Program::make_trace() const {

@@ -215,6 +215,19 @@ TEST(RandomGraphs, MatchTheReference) {
   }
 }
 
+TEST(RandomGraphs, MatchTheReferenceInBands) {
+  Target target = host_target();
+  int groups = 0;
+  for (int seed = first_seed(); seed < first_seed() + kGraphs / 2; ++seed) {
+    const Program program = RandomGraph(seed, {1, 2, 3, 4, 6, 17}).program;
+    target.overrides.bands = 2 + seed % 4;
+    const Schedule schedule = program.schedule(target);
+    for (const Step& step : schedule.steps) groups += std::holds_alternative<Group>(step);
+    ASSERT_TRUE(program.matches_reference(schedule, {})) << "seed " << seed;
+  }
+  EXPECT_GT(groups, kGraphs / 20);
+}
+
 TEST(RandomGraphs, MatchTheReferenceWhereverTheGuardsHold) {
   const Words first = {2, 4, 6, 12};
   int reuses = 0;

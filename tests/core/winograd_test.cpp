@@ -117,6 +117,17 @@ TEST_P(WinogradOnPlainWeights, EvenTransposedAndReversed) {
   EXPECT_TRUE(matches_on_every_target(1e-5));
 }
 
+TEST(WinogradWeights, KeptTapsArePackedAndTransformedInTheKernel) {
+  Program program;
+  const Value weight = program.input({250, 260, 3, 3});
+  program.output(convolve(program.input({1, 260, 9, 10}) * 0x1p-8, weight, {1, 1}, {1, 1}));
+  const Graph packed = pack_contractions(program.graph, target_named("avx512"));
+  const auto found = std::ranges::find(packed.nodes, Op::Winograd, &Node::op);
+  ASSERT_NE(found, packed.nodes.end());
+  EXPECT_EQ(hints_of(packed.nodes[found->operands[1]].shape), (Words{8, 260, 3, 3, 32}));
+  EXPECT_TRUE(program.matches_on_every_target(1e-5));
+}
+
 TEST_P(WinogradOnPlainWeights, SumsDirectlyIfATapIsZeroThroughout) {
   const Value weight = input(weight_shape());
   convolve_with(weight);

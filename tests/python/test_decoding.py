@@ -154,6 +154,21 @@ def test_large_weights_are_held_once_and_come_back_whole(form):
     assert_same(model[1](x.to("wick"))[:, 7:].cpu(), model[1].bias[7:].cpu().repeat(3, 1))
 
 
+@pytest.mark.parametrize(("channels", "taps"), [(1500, 1), (500, 3)])
+def test_the_large_weights_of_convolutions_are_held_once_too(channels, taps):
+    model = nn.Sequential(*(nn.Conv2d(channels, channels, taps, padding="same") for _ in range(2)))
+    x = torch.randn(1, channels, 12, 12)
+    want, plain = model(x), model[1].weight.clone()
+    before = torch.wick.memory_allocated()
+    model.to("wick")
+    loaded = torch.wick.memory_allocated() - before
+    torch_wick.reset_metrics()
+    assert_same(model(x.to("wick")), want)
+    assert_generated()
+    assert torch.wick.memory_allocated() - before < 1.25 * loaded
+    assert torch.equal(model[1].weight.cpu(), plain)
+
+
 def test_a_new_program_in_a_loop_does_not_unpack_the_weights():
     layers = nn.Sequential(*(nn.Linear(512, 512) for _ in range(20))).to("wick")
     x = torch.randn(1, 512).to("wick")

@@ -124,3 +124,19 @@ def test_a_value_in_many_concatenations_needs_few_kinds_of_kernel():
 
     check(densely, torch.randn(50, 16), [torch.randn(16 * n, 16) / n for n in range(1, 17)])
     assert torch_wick.metrics()["kernels_compiled"] <= 12
+
+
+def test_a_wide_map_between_two_layers_never_reaches_memory():
+    torch.manual_seed(0)
+    block = torch.nn.Sequential(
+        *(torch.nn.Conv2d(8, 96, 1), torch.nn.ReLU6()),
+        *(torch.nn.Conv2d(96, 96, 3, padding=1, groups=96), torch.nn.ReLU6()),
+        torch.nn.Conv2d(96, 8, 1),
+    ).requires_grad_(False)
+    x = torch.randn(16, 8, 64, 64)
+    want = block(x)
+    with torch_wick.options(compile="always"), torch_wick.profile() as profile:
+        got = block.to("wick")(x.to("wick"))
+    assert_same(got, want)
+    assert any(kernel.name.startswith("group_convolution") for kernel in profile.kernels)
+    assert sum(kernel.bytes for kernel in profile.kernels) < 16 * 96 * 64 * 64 * 4

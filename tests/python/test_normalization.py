@@ -2,7 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from oracle import check, with_gradients
+import torch_wick
+from oracle import assert_generated, check, with_gradients
 from samples import OTHER_FLOATS, cases, check_raises, sample
 
 aten = torch.ops.aten
@@ -103,3 +104,16 @@ def test_weight_norm(dim, gain, dtype):
 )
 def test_errors(case):
     check_raises(case, sample(*MAPS, grad=False))
+
+
+@pytest.mark.parametrize("first", [0.0, 1e4, float("inf")])
+def test_batch_statistics_survive_a_large_mean_and_a_first_sample_far_from_it(first):
+    x = sample(8, 3, 20, 20) + 1e4
+    x[0, :, 0, 0] = first
+    _, mean, rstd = torch.native_batch_norm(x.double(), None, None, None, None, True, 0.1, 1e-5)
+    with torch_wick.options(compile="always"):
+        torch_wick.reset_metrics()
+        got = torch.native_batch_norm(x.to("wick"), None, None, None, None, True, 0.1, 1e-5)
+        torch.testing.assert_close(got[1].cpu(), mean.float())
+        torch.testing.assert_close(got[2].cpu(), rstd.float(), equal_nan=True, atol=0, rtol=1e-6)
+    assert_generated()

@@ -30,10 +30,29 @@ def test_the_table_has_a_row_for_each_kernel(infer):
     (kernel,) = (each for each in profile.kernels if each.name == NAME)
     assert (kernel.calls, kernel.operations) == (2, 2 * 2 * 64 * 16 * 16)
     assert kernel.operators == ["aten::convolution", "aten::batch_norm", "aten::relu"]
-    assert re.search(r"\n +ms +share +calls +GFLOP/s +GB/s +kernel\n", profile.table())
-    assert re.search(rf"\n +[\d.]+ +[\d.]+% +2 +\d+ +[\d.]+  {NAME} \[", profile.table())
+    assert re.search(
+        r"\n +ms +share +calls +floor +bound +GFLOP/s +GB/s +kernel\n", profile.table()
+    )
+    assert re.search(
+        rf"\n +[\d.]+ +[\d.]+% +2 +[\d.]+ +\w+ +\d+ +[\d.]+  {NAME} \[", profile.table()
+    )
     assert re.search(r"and \d more$", profile.table(rows=1))
     assert NAME in profile._repr_html_()
+
+
+def test_floors_follow_from_the_peaks():
+    x = torch.randn(256, 256).to("wick")
+    with torch_wick.profile() as profile:
+        (x @ x).cpu(), x.cumsum(1).cpu()
+    operations, *bandwidths = torch.ops.wick.peaks()
+    product, scan = sorted(profile.kernels, key=lambda each: -each.operations)[
+        :: len(profile.kernels) - 1
+    ]
+    assert product.arithmetic_seconds == pytest.approx(2 * 256**3 / operations)
+    assert scan.arithmetic_seconds == 0
+    assert min(bandwidths) * 0.99 <= scan.bytes / scan.floor_seconds <= max(bandwidths) * 1.01
+    excesses = [each.seconds - each.floor_seconds for each in profile.furthest_from_floor]
+    assert excesses == sorted(excesses, reverse=True)
 
 
 def test_pytorchs_kernels_are_listed_apart():

@@ -12,6 +12,7 @@ LINE, MAPS, VOLUMES = (2, 3, 45), (2, 11, 9, 21), (1, 9, 3, 5, 10)
 RESIZES = {
     "nearest1d": (LINE, "nearest", {"size": 71}),
     "nearest2d_whole": (MAPS, "nearest", {"scale_factor": (2, 3)}),
+    "nearest2d_double": (MAPS, "nearest", {"scale_factor": 2}),
     "nearest2d_factor": (MAPS, "nearest", {"scale_factor": (1.7, 0.6)}),
     "nearest3d": (VOLUMES, "nearest", {"size": (6, 4, 13)}),
     "exact1d": (LINE, "nearest-exact", {"scale_factor": 2.5}),

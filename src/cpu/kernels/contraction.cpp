@@ -107,7 +107,7 @@ class Generator {
         epilogue_(builder_, form, operands_, shaping.epilogue),
         zero_(builder_.index(0)),
         row_extents_(part(operands_.extents(), shaping.batch_rank, -1)),
-        row_table_(builder_.scratch(DType::I64, kMostBlockRows * table_width())),
+        row_table_(builder_.scratch(DType::I64, (kMostBlockRows + shape_.rows) * table_width())),
         run_table_(builder_.scratch(DType::I64, kMostStageRuns)),
         step_(shaping.runs_are_contiguous
                   ? builder.index(shape_.has_words() ? terms_per_word(shape_.left_dtype) : 1)
@@ -170,6 +170,11 @@ class Generator {
           for (int field = 0; field < count(entry); ++field)
             builder_.store(table_entry(row - task.first_row, field), entry[field]);
         });
+    // The rows that fill the last tile repeat the first, and the epilogue skips them.
+    const Reg rows = task.end_row - task.first_row;
+    builder_.loop(rows, rows + (shape_.rows - 1), 1, [&](Reg row) {
+      builder_.store(table_entry(row, 0), builder_.reload(row_table_));
+    });
   }
 
   void list_runs(Reg first, Reg end) {
@@ -280,7 +285,7 @@ class Generator {
         end = where(is_last(stage), end, first);
         sums = builder_.advance(sums, first * stride);
       }
-      const Regs left = rows_of_tile(first, block_rows);
+      const Regs left = rows_of_tile(first);
       builder_.loop(zero_, task.panels(), 1, [&](Reg panel) {
         const Reg fetched = first + panel * rows_per_panel;
         builder_.loop(fetched, minimum(fetched + rows_per_panel, end), 1, [&](Reg row) {
@@ -300,14 +305,12 @@ class Generator {
     });
   }
 
-  // Rows past the end repeat the last one, and the epilogue skips them.
-  Regs rows_of_tile(Reg first, Reg block_rows) {
+  Regs rows_of_tile(Reg first) {
     const Reg base = builder_.buffer(operands_[Contraction::kLeft].buffer, shape_.left_dtype);
     Regs left;
-    for (int row = 0; row < shape_.rows; ++row) {
-      left.push_back(builder_.advance(
-          base, builder_.reload(table_entry(minimum(first + row, block_rows - 1), 0))));
-    }
+    for (int row = 0; row < shape_.rows; ++row)
+      left.push_back(
+          builder_.advance(base, builder_.reload(table_entry(first, row * table_width()))));
     return left;
   }
 
@@ -495,6 +498,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
       shaping.sums_bytes() +
       (is_packed ? 0 : size_of(dtype) * span_panels * (stage_depth + tile.lanes) * width);
   launch.operations = 2 * terms * estimate(volume(axes)) * estimate(depth);
+  launch.operation_cost = size_of(dtype) / (4.0 * terms);
   return launch;
 }
 

@@ -83,6 +83,15 @@ Reg Evaluator::load_backwards(const Term& term) {
       builder_.load(last, point_.lanes, point_.mask ? builder_.reverse(point_.mask) : Reg()));
 }
 
+Reg Evaluator::load_twice_each(const Term& term) {
+  const int axis = point_.vector_axis;
+  const int lanes = point_.lanes / 2;
+  const Reg left = (operands_.extents()[axis] - point_.coordinates[axis]) >> 1;
+  return builder_.twice_each(
+      builder_.load(operands_.address(term.access, term.dtype, point_.coordinates), lanes,
+                    point_.mask ? tail_mask(left, lanes) : Reg()));
+}
+
 Reg Evaluator::compute(const Term& term) {
   switch (term.kind) {
     case Term::Kind::Constant:
@@ -96,6 +105,7 @@ Reg Evaluator::compute(const Term& term) {
     case Term::Kind::Load: {
       if (term.operands.empty() && lane_stride(term.access) == Stride::Back)
         return load_backwards(term);
+      if (lane_stride(term.access) == Stride::Half) return load_twice_each(term);
       const auto [address, lanes, mask] = locate(term, term.operands);
       return builder_.load(address, lanes, mask);
     }

@@ -43,6 +43,7 @@ class Evaluator {
 
   loops::Reg compute(const Term& term);
   loops::Reg load_backwards(const Term& term);
+  loops::Reg load_twice_each(const Term& term);
   Stride lane_stride(int access) const;
   Location locate(const Term& term, const std::vector<int>& indices);
 

@@ -285,6 +285,26 @@ void follow_source(const Nest& nest, AxisList& axes) {
   });
 }
 
+/// Makes one axis of the last two, if the last is a pair that only some plain loads stand still
+/// along, as in upsampling.
+bool join_pairs(const Nest& nest, AxisList& axes) {
+  if (count(axes) < 2 || !coincide(axes.back().extent, 2)) return false;
+  const Axis& outer = axes.end()[-2];
+  Axis both{outer.extent * 2, axes.back().strides};
+  for (const Term& term : nest.terms) {
+    if (term.access < 0) continue;
+    const Extent& step = both.strides[term.access];
+    if (coincide(outer.strides[term.access], 2 * step)) continue;
+    if (term.kind != Kind::Load || !term.operands.empty() || !coincide(step, 0) ||
+        !coincide(outer.strides[term.access], 1))
+      return false;
+    both.halved.push_back(term.access);
+  }
+  axes.pop_back();
+  axes.back() = std::move(both);
+  return true;
+}
+
 }  // namespace
 
 std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
@@ -292,20 +312,21 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
   AxisList parallel = select_axes(nest, replay, [&](int axis) { return !nest.serial[axis]; });
   AxisList serial = select_axes(nest, replay, [&](int axis) { return nest.serial[axis]; });
   if (parallel.empty()) parallel.push_back(unit_axis(nest));
+  const bool has_pairs = serial.empty() && join_pairs(nest, parallel);
 
   Shaping shaping{.parallel_rank = count(parallel), .lanes = lanes_for(nest, machine.target)};
   double cost = std::numeric_limits<double>::infinity();
   AxisList* home = &parallel;
   int chosen = count(parallel) - 1;
   for (AxisList* axes : {&serial, &parallel}) {
-    for (int i = 0; i < count(*axes); ++i) {
+    for (int i = has_pairs ? count(parallel) - 1 : 0; i < count(*axes); ++i) {
       const double candidate = vector_cost(nest, (*axes)[i], axes == &serial, shaping.lanes);
       if ((*axes)[i].extent.hint() > 1 && candidate <= cost && std::isfinite(candidate))
         std::tie(cost, home, chosen) = std::tuple(candidate, axes, i);
     }
   }
   // Scalar code has a branch to pay for at every element.
-  if (const double scalar = formula_cost(nest.terms) + 1; scalar < cost) {
+  if (const double scalar = formula_cost(nest.terms) + 1; scalar < cost && !has_pairs) {
     std::tie(cost, home, chosen, shaping.lanes) =
         std::tuple(scalar, &parallel, count(parallel) - 1, 1);
   }
@@ -314,7 +335,7 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
   const AxisList axes = joined(parallel, serial);
   // A short vector needs no mask. It is one more kernel, which only many rows pay for.
   if (const int64_t length = home->back().extent.hint();
-      serial.empty() && (length == 2 || length == 4) &&
+      serial.empty() && !has_pairs && (length == 2 || length == 4) &&
       volume(axes).hint() >= kManyShortRows * length) {
     shaping.lanes = std::min(shaping.lanes, static_cast<int>(length));
   }

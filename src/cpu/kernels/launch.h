@@ -30,6 +30,9 @@ struct Launch {
   Extent workspace_bytes;
   /// The arithmetic of a contraction, as if it were done directly.
   double operations = 0;
+  /// What its method leaves of their time in float32. Winograd's needs fewer, and bytes are
+  /// quicker.
+  double operation_cost = 1;
   /// The cycles of the thread that has most to do, where tasks differ or repeat each other's work.
   double longest_share = 0;
 
@@ -39,6 +42,7 @@ struct Launch {
                     .tasks = tasks.hint(),
                     .workspace_bytes = round_up(workspace_bytes.hint(), kAlignment),
                     .operations = operations,
+                    .least_operations = operations * operation_cost,
                     .cycles = cycles,
                     .longest_share = longest_share};
     share_among(call, threads);

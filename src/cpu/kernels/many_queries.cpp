@@ -4,6 +4,7 @@
 // along the lanes. Keys and values are then left operands and are read in place, and the softmax
 // needs no sum across lanes. It is kept up to date from block to block.
 
+#include <bit>
 #include <cmath>
 #include <utility>
 
@@ -40,6 +41,7 @@ struct Shaping {
   int64_t flags;
   int mask;                // Its place among the operands, or -1.
   bool has_whole_vectors;  // Of features.
+  int tile_features;       // The rows of a tile of the totals.
 
   bool is_causal() const { return (flags & kCausal) != 0; }
   int64_t block_keys() const {
@@ -175,8 +177,10 @@ class Generator {
 
   /// Adds the keys, or values, to the totals, as weighted by the scores.
   void accumulate(Matrix left, Reg first, Reg keys) {
-    multiply(shaping_.by_query, {left.start, builder_.index(1)}, left.stride, features_, keys,
-             scores_.start, total_, first > 0);
+    TileShape shape = shaping_.by_query;
+    shape.rows = shaping_.tile_features;
+    multiply(shape, {left.start, builder_.index(1)}, left.stride, features_, keys, scores_.start,
+             total_, first > 0);
   }
 
   Reg keys_seen_by(const Panel& panel) {
@@ -410,7 +414,7 @@ std::optional<Launch> plan_many_queries(const Routine& attention, const Words& r
   };
   // The softmax takes a whole panel as one vector, whose length must be a power of two.
   int query_width = panel_width(queries.hint(), attention.dtype, machine.target);
-  if (query_width == 3 * lanes) query_width = 2 * lanes;
+  query_width = static_cast<int>(std::bit_floor(static_cast<unsigned>(query_width)));
   while (!is_gradient && machine.threads >= kManyCores && query_width > lanes &&
          (heads * group).hint() * ceil_div<int64_t>(queries.hint(), query_width) <
              kPanelsPerThread * machine.threads)
@@ -424,7 +428,8 @@ std::optional<Launch> plan_many_queries(const Routine& attention, const Words& r
                         is_gradient,
                         attention.immediate,
                         count(attention.operands) > mask ? mask : -1,
-                        is_multiple(features, lanes)};
+                        is_multiple(features, lanes),
+                        even_tile_rows(features.hint(), query_width / lanes, machine.target)};
   const int64_t width = shaping.by_query.width();
   const int64_t feature_width = shaping.by_feature.width();
   Extent workspace = 3 * (features + shaping.block_keys() + 2 * kSpareRows) * width;
@@ -439,6 +444,7 @@ std::optional<Launch> plan_many_queries(const Routine& attention, const Words& r
   launch.workspace_bytes = workspace * size_of(attention.dtype);
   launch.operations =
       (is_gradient ? 10.0 : 4.0) * estimate(heads * group * queries) * estimate(keys * features);
+  launch.operation_cost = size_of(attention.dtype) / (shaping.is_causal() ? 8.0 : 4.0);
   launch.cycles = launch.operations / (4 * lanes);
   return launch;
 }

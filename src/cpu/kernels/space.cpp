@@ -58,7 +58,8 @@ Form form_of(const Nest& nest, const AxisList& axes) {
     std::vector<Stride>& strides = form.strides.emplace_back();
     for (const Axis& axis : axes) {
       const Extent& stride = axis.strides[access];
-      strides.push_back(coincide(stride, 0)                                       ? Stride::Zero
+      strides.push_back(std::ranges::count(axis.halved, access) > 0               ? Stride::Half
+                        : coincide(stride, 0)                                     ? Stride::Zero
                         : coincide(stride, 1)                                     ? Stride::One
                         : coincide(stride, -1)                                    ? Stride::Back
                         : is_at_most(larger(stride, -stride), kLargestNearStride) ? Stride::Near
@@ -101,7 +102,7 @@ Reg start_of(const ViewArguments<Reg>& view, DType dtype) {
 }
 
 Operands::Operands(loops::Builder& builder, const Form& form, const NestArguments<Reg>& arguments)
-    : builder_(builder), extents_(arguments.extents), operands_(arguments.accesses) {
+    : builder_(builder), form_(form), extents_(arguments.extents), operands_(arguments.accesses) {
   for (int access = 0; access < count(operands_); ++access) {
     for (int axis = 0; axis < form.rank; ++axis) {
       if (const Stride stride = form.strides[access][axis]; stride <= Stride::One)
@@ -121,8 +122,11 @@ Reg Operands::position(int access, const Regs& coordinates) const {
 Reg Operands::address(int access, DType dtype, const Regs& coordinates) const {
   const Operand& operand = operands_[access];
   Reg address = builder_.advance(builder_.buffer(operand.buffer, dtype), operand.offset);
-  for (int axis = 0; axis < count(coordinates); ++axis)
-    address = builder_.advance(address, coordinates[axis] * operand.strides[axis]);
+  for (int axis = 0; axis < count(coordinates); ++axis) {
+    address = builder_.advance(address, form_.strides[access][axis] == Stride::Half
+                                            ? coordinates[axis] >> 1
+                                            : coordinates[axis] * operand.strides[axis]);
+  }
   return address;
 }
 

@@ -15,6 +15,8 @@ namespace wick::kernels {
 struct Axis {
   Extent extent = 1;
   Shape strides;  // By access.
+  /// The loads that take their stride only at every second position.
+  std::vector<int> halved;
 };
 
 using AxisList = std::vector<Axis>;
@@ -35,8 +37,8 @@ inline bool is_at_most(const Extent& extent, const Extent& limit) {
 inline double estimate(const Extent& extent) { return static_cast<double>(extent.hint()); }
 
 /// Back is -1. Near strides keep the offsets of all lanes within 32 bits, which gather twice as
-/// fast as 64.
-enum class Stride : uint8_t { Zero, One, Near, Far, Back };
+/// fast as 64. Half is 1 at every second position.
+enum class Stride : uint8_t { Zero, One, Near, Far, Back, Half };
 
 /// What a kernel's code may assume about its accesses.
 struct Form {
@@ -93,6 +95,7 @@ class Operands {
 
  private:
   loops::Builder& builder_;
+  const Form& form_;
   loops::Regs extents_;
   std::vector<Operand> operands_;
 };

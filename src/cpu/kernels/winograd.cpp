@@ -30,9 +30,11 @@ using winograd::Line;
 constexpr int64_t kFewestBlockPatches = 24;
 // A shorter chunk would spend its time on saving sums.
 constexpr int64_t kShortestChunk = 32;
+// Of transformed weights. A larger chunk was slower even where the second cache had room.
+constexpr int64_t kLargestChunkBytes = 176 << 10;
 constexpr int kTaps = 9;  // Of plain weights.
 
-enum class Weights : uint8_t { Transformed, Plain, Reversed };
+enum class Weights : uint8_t { Transformed, Packed, Plain, Reversed };
 
 struct Shaping {
   TileShape tile;
@@ -59,6 +61,7 @@ struct Arguments {
   Number output_stride;
   Number channel_stride;
   Number chunk;
+  Number prefetches;  // Whether the images are too large for the second cache.
   // Within the workspace.
   Number patch_stride;
   Number point_stride;
@@ -105,7 +108,7 @@ class Generator {
             const Reg column = panel * shape_.width();
             for_each_chunk([&](const Chunk& chunk) {
               if (is_plain()) transform_weights(column, chunk);
-              multiply(column, chunk, task.end_row - task.first_row);
+              multiply(task, column, chunk);
             });
             for_block([&](Reg patch, const Regs& corner) {
               builder_.branch(
@@ -182,18 +185,33 @@ class Generator {
                             shaping_.weights == Weights::Reversed ? 1 - kTaps : 0);
   }
 
+  Reg packed_taps_of(Reg column, Reg channel) {
+    return builder_.advance(weights_, (column * channels() + channel * shape_.width()) * kTaps);
+  }
+
+  /// Of one channel, for the vector of outputs at `shift` in the panel.
+  Regs load_taps(Reg column, Reg shift, Reg channel) {
+    Regs taps;
+    if (shaping_.weights == Weights::Packed) {
+      const Reg first = builder_.advance(packed_taps_of(column, channel), shift);
+      for (int64_t tap = 0; tap < kTaps; ++tap)
+        taps.push_back(builder_.load(builder_.advance(first, tap * shape_.width()), shape_.lanes));
+      return taps;
+    }
+    while (count(taps) < kTaps) {
+      taps = joined(taps, load_transposed(builder_.advance(taps_of(channel), count(taps)),
+                                          arguments_.output_stride, column + shift, columns(),
+                                          builder_.index(kTaps - count(taps)), shape_.lanes));
+    }
+    taps.resize(kTaps);
+    if (shaping_.weights == Weights::Reversed) std::reverse(taps.begin(), taps.end());
+    return taps;
+  }
+
   void transform_weights(Reg column, const Chunk& chunk) {
     builder_.loop(zero_, builder_.index(shape_.width()), shape_.lanes, [&](Reg shift) {
       builder_.loop(zero_, chunk.length, 1, [&](Reg channel) {
-        Regs taps;
-        while (count(taps) < kTaps) {
-          taps = joined(
-              taps, load_transposed(builder_.advance(taps_of(chunk.first + channel), count(taps)),
-                                    arguments_.output_stride, column + shift, columns(),
-                                    builder_.index(kTaps - count(taps)), shape_.lanes));
-        }
-        taps.resize(kTaps);
-        if (shaping_.weights == Weights::Reversed) std::reverse(taps.begin(), taps.end());
+        const Regs taps = load_taps(column, shift, chunk.first + channel);
         const Reg target = builder_.advance(transformed_, channel * shape_.width() + shift);
         const auto put = [&](int y, int x, Reg point) {
           store_point(target, arguments_.weight_point_stride, tiling_.points(1), y, x, point);
@@ -229,7 +247,57 @@ class Generator {
     });
   }
 
-  void multiply(Reg column, const Chunk& chunk, Reg patches) {
+  /// The next point's weights, or the taps that are transformed next.
+  Lookahead lookahead(Reg packed, Reg column, const Chunk& chunk, Reg term, Reg tile, Reg tiles) {
+    if (shaping_.weights == Weights::Transformed) {
+      return tile_.share_of(builder_.advance(packed, arguments_.weight_point_stride), chunk.length,
+                            tile, tiles);
+    }
+    if (shaping_.weights != Weights::Packed) return {};
+    const Reg calls = tiles * shaping_.points();
+    const Reg step = (calls + (kTaps * shape_.elements_in<int64_t>(shape_.unroll) - 1)) / calls;
+    return {builder_.advance(packed_taps_of(column, chunk.first + chunk.length),
+                             (term * tiles + tile) * step * (chunk.length / shape_.unroll)),
+            step};
+  }
+
+  /// The sums of the chunks so far, which the tile will add to.
+  void prefetch_sums(Reg sums) {
+    for (int64_t row = 0; row < shape_.rows; ++row) {
+      for (int64_t shift = 0; shift < shape_.width(); shift += kLineBytes / size_of(dtype_))
+        builder_.prefetch(builder_.advance(sums, row * shaping_.products_per_patch() + shift), 1);
+    }
+  }
+
+  /// Each point's products ask for a share of the block's results, and of the next block's inputs.
+  void prefetch_patches(const Task& task, Reg column, Reg point) {
+    const Reg patches = task.end_row - task.first_row;
+    const auto share_start = [&](Reg part) {
+      return task.first_row + minimum(part, shaping_.points()) * patches / shaping_.points();
+    };
+    const Reg first = share_start(point);
+    const Reg end = where(arguments_.prefetches > 0, share_start(point + 1), first);
+    const Reg is_last = column + shape_.width() >= task.end_panel * shape_.width();
+    for_each_patch(builder_, first, end, arguments_.grid, tiling_, [&](Reg, const Regs& corner) {
+      for_each_result(corner, [&](const Regs& outer, Reg) {
+        epilogue_.prefetch(outer, column, minimum(column + shape_.width(), columns()));
+      });
+    });
+    for_each_patch(builder_, first + patches, where(is_last, end, first) + patches, arguments_.grid,
+                   tiling_, [&](Reg, const Regs& corner) {
+                     const Reg start = images_.pixel(corner, 0, 0, zero_);
+                     builder_.loop(zero_, builder_.index(tiling_.points(0)), 1, [&](Reg y) {
+                       const Reg line = builder_.advance(start, y * images_.strides[1]);
+                       builder_.loop(zero_, images_.strides[2] * tiling_.results(1),
+                                     kLineBytes / size_of(dtype_), [&](Reg x) {
+                                       builder_.prefetch(builder_.advance(line, x), 2);
+                                     });
+                     });
+                   });
+  }
+
+  void multiply(const Task& task, Reg column, const Chunk& chunk) {
+    const Reg patches = task.end_row - task.first_row;
     const Reg tiles = (patches + (shape_.rows - 1)) / shape_.rows;
     const Reg first_point =
         is_plain() ? transformed_
@@ -248,7 +316,8 @@ class Generator {
       const Reg inputs = builder_.advance(
           chunk.inputs, where(is_direct_, result + tap, term) * arguments_.point_stride);
       const Reg adds = (is_direct_ & (tap > 0)) | (chunk.first > 0);
-      if (is_plain()) prefetch_weights(column, chunk, term);
+      if (shaping_.weights >= Weights::Plain) prefetch_weights(column, chunk, term);
+      if (!is_plain()) prefetch_patches(task, column, term);
       builder_.loop(zero_, tiles, 1, [&](Reg tile) {
         Regs left;
         for (int row = 0; row < shape_.rows; ++row) {
@@ -256,11 +325,9 @@ class Generator {
               inputs, minimum(tile * shape_.rows + row, patches - 1) * arguments_.patch_stride));
         }
         const Reg sums = builder_.advance(products_of(tile * shape_.rows), point * shape_.width());
-        const RegisterTile::State state = tile_.start(
-            packed, is_plain()
-                        ? Lookahead{}
-                        : tile_.share_of(builder_.advance(packed, arguments_.weight_point_stride),
-                                         chunk.length, tile, tiles));
+        if (is_plain()) prefetch_sums(sums);
+        const RegisterTile::State state =
+            tile_.start(packed, lookahead(packed, column, chunk, term, tile, tiles));
         tile_.save(tile_.multiply(state, left, chunk.length, builder_.index(1)), sums, row_stride,
                    adds);
       });
@@ -299,21 +366,27 @@ class Generator {
     });
   }
 
-  // The epilogue may have split or joined the axes of the result, but counts its rows alike.
-  void finish(const Regs& corner, Reg column) {
+  /// The body gets a result's coordinates, and its number in the patch. The epilogue may have split
+  /// or joined the axes of the result, but counts its rows alike.
+  void for_each_result(const Regs& corner, const std::function<void(const Regs&, Reg)>& body) {
     const Reg height = images_.extents[1] - (tiling_.taps[0] - 1);
     const Reg width = images_.extents[2] - (tiling_.taps[1] - 1);
-    const Reg end_column = minimum(column + shape_.width(), columns());
     builder_.loop(zero_, minimum(height - corner[1], tiling_.results(0)), 1, [&](Reg y) {
       const Reg first = (corner[0] * height + corner[1] + y) * width + corner[2];
       const Reg end = first + minimum(width - corner[2], tiling_.results(1));
       for_each_index(
-          builder_, first, end, part(operands_.extents(), 0, -1), [&](Reg row, const Regs& outer) {
-            epilogue_.prefetch(outer, end_column, minimum(end_column + shape_.width(), columns()));
-            epilogue_.finish(outer, column, end_column,
-                             builder_.advance(results_, (y * tiling_.results(1) + row - first) *
-                                                            shape_.width()));
-          });
+          builder_, first, end, part(operands_.extents(), 0, -1),
+          [&](Reg row, const Regs& outer) { body(outer, y * tiling_.results(1) + row - first); });
+    });
+  }
+
+  void finish(const Regs& corner, Reg column) {
+    const Reg end_column = minimum(column + shape_.width(), columns());
+    for_each_result(corner, [&](const Regs& outer, Reg number) {
+      if (is_plain())
+        epilogue_.prefetch(outer, end_column, minimum(end_column + shape_.width(), columns()));
+      epilogue_.finish(outer, column, end_column,
+                       builder_.advance(results_, number * shape_.width()));
     });
   }
 
@@ -353,22 +426,29 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
     grid.push_back(ceil_div<Extent>(input[1 + axis] - tiling.taps[axis] + 1, tiling.results(axis)));
   const Extent patches = grid[0] * grid[1] * grid[2];
 
-  const bool is_plain = contraction.panel_width == 0;
-  const Shape weight_strides = is_plain ? extents_at(contraction.right_strides, replay) : Shape(3);
+  const bool is_plain = contraction.transforms_weights;
+  const bool is_packed = contraction.panel_width != 0;
+  const Shape weight_strides = is_packed ? Shape(3) : extents_at(contraction.right_strides, replay);
   const SharedProduct shared = winograd_product(patches.hint(), columns.extent.hint(), target);
   const int width =
-      is_plain ? panel_width(shared, dtype, target, machine.threads) : contraction.panel_width;
+      is_packed ? contraction.panel_width
+                : winograd_panel_width(shared.rows, shared.columns, true, target, machine.threads);
   Shaping shaping{.tile = tile_for(patches.hint(), width, dtype, target), .tiling = tiling};
   TileShape& tile = shaping.tile;
   shaping.epilogue = epilogue_for(nest.terms, columns.extent, width, tile.lanes);
   shaping.may_be_direct = contraction.operands > Contraction::kIsDirect;
   shaping.has_ragged_channels = channels % tile.lanes != 0;
-  if (is_plain) shaping.weights = weight_strides[2] == 1 ? Weights::Plain : Weights::Reversed;
+  if (is_plain) {
+    shaping.weights = is_packed                ? Weights::Packed
+                      : weight_strides[2] == 1 ? Weights::Plain
+                                               : Weights::Reversed;
+  }
   tile.unroll = channels % 4 == 0 ? 4 : 1;
 
   const int64_t points = shaping.points();
   const int64_t longest_chunk =
-      std::max(target.l2_bytes / 3 / (points * width * element), kShortestChunk);
+      std::max(std::min(target.l2_bytes / 3, kLargestChunkBytes) / (points * width * element),
+               kShortestChunk);
   const int64_t chunk =
       is_plain ? round_up<int64_t>(ceil_div(channels, ceil_div(channels, longest_chunk)), 16)
                : channels;
@@ -380,7 +460,10 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
                                          : std::clamp(target.l2_bytes / 2 / patch_bytes,
                                                       kFewestBlockPatches, kMostWinogradPatches);
   const Extent block_tiles = smaller(block_patches / tile.rows, tiles);
-  if (!is_plain) tile.prefetches = prefetches_per_turn(tile, dtype, block_tiles.hint());
+  if (is_packed) {
+    tile.prefetches =
+        prefetches_per_turn(tile, dtype, block_tiles.hint() * (is_plain ? points / kTaps : 1));
+  }
 
   const auto tile_points = static_cast<double>(tile.rows * points);
   const Partition split = partition(
@@ -408,6 +491,8 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
                                     .output_stride = weight_strides[0],
                                     .channel_stride = weight_strides[1],
                                     .chunk = chunk,
+                                    .prefetches = (volume(axes) + numel(input)).hint() * element >
+                                                  target.l2_bytes * machine.threads,
                                     .patch_stride = patch_stride,
                                     .point_stride = point_stride,
                                     .weight_point_stride = weight_point_stride,
@@ -420,6 +505,7 @@ std::optional<Launch> plan_winograd(const Nest& nest, const Words& replay, const
   launch.workspace_bytes = (weights_at + (is_plain ? points * weight_point_stride : 0)) * element;
   launch.operations = 2.0 * tiling.taps[0] * tiling.taps[1] * estimate(volume(axes)) *
                       static_cast<double>(channels);
+  launch.operation_cost = tiling.share_of_products();
   return launch;
 }
 

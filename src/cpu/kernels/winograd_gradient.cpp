@@ -280,6 +280,7 @@ std::optional<Launch> plan_winograd_gradient(const Routine& routine, const Words
       (gradients_at + ceil_div(panels, groups) * shaping.points() * gradient_stride);
   launch.operations = 18 * static_cast<double>(gradient[0] * gradient[1] * gradient[2]) *
                       static_cast<double>(gradient[3] * channels);
+  launch.operation_cost = shaping.tiling.share_of_products();
   launch.cycles = launch.operations / static_cast<double>(4 * tile.lanes * side);
   return launch;
 }

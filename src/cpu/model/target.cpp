@@ -3,9 +3,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <map>
+#include <sstream>
 #include <vector>
 
 #include "runtime/features.h"
+#include "support/environment.h"
 #include "support/error.h"
 
 namespace wick {
@@ -50,10 +53,32 @@ Target detect() {
   detect_cache(_SC_LEVEL1_DCACHE_SIZE, target.l1_bytes);
   detect_cache(_SC_LEVEL2_CACHE_SIZE, target.l2_bytes);
   detect_cache(_SC_LEVEL3_CACHE_SIZE, target.l3_bytes);
+  target.overrides = parse_overrides(environment("WICK_TILES"));
   return target;
 }
 
 }  // namespace
+
+Overrides parse_overrides(std::string_view list) {
+  Overrides overrides;
+  const std::map<std::string_view, std::optional<int>*> fields = {{"vectors", &overrides.vectors},
+                                                                  {"rows", &overrides.rows},
+                                                                  {"winograd", &overrides.winograd},
+                                                                  {"bands", &overrides.bands}};
+  std::istringstream items{std::string(list)};
+  for (std::string item; std::getline(items, item, ',');) {
+    std::istringstream in(item);
+    std::string name;
+    int number = -1;
+    if (!(std::getline(in, name, '=') >> number) || !in.eof() || number < 0 ||
+        !fields.contains(name)) {
+      fail("WICK_TILES has '", item,
+           "', but takes a list such as vectors=2,rows=8,winograd=4,bands=0");
+    }
+    *fields.at(name) = number;
+  }
+  return overrides;
+}
 
 Target target_named(std::string_view isa) {
   std::vector<std::string_view> names;

@@ -12,9 +12,13 @@ namespace {
 
 // Each row of a tile has its own pointer, and x86-64 can spare about this many registers.
 constexpr int kMostRows = 8;
-constexpr int kMostVectors = 4;
 // Two FMA units with a latency of four cycles need eight independent sums, and more to have slack.
 constexpr double kSumsForFullSpeed = 12;
+
+// For a byte, with its way back if it is written.
+constexpr double kThirdCacheCycles = 1.0 / 18;
+// Misses begin before a cache is full.
+constexpr double kUsableCache = 0.9;
 
 // The widest panels are the best tried, so narrower ones must clearly win.
 constexpr double kNarrowingMargin = 0.9;
@@ -23,6 +27,7 @@ constexpr double kNarrowingMargin = 0.9;
 constexpr double kWinogradMargin = 0.85;
 // For one vector of weights at one point, within the kernel.
 constexpr double kWeightTransformCycles = 3;
+constexpr int kWidestTransformedPanel = 32;
 // For one vector of the input, to memory and back.
 constexpr double kCopyCycles = 16;
 // Transformed weights of this size are stored only if that is this much faster, to spare memory.
@@ -30,6 +35,9 @@ constexpr double kBulkyWeightBytes = 4 << 20;
 constexpr double kBulkPenalty = 1.3;
 // Sums that are added to the earlier ones after each chunk of channels take this much longer.
 constexpr double kResumingFactor = 1.06;
+
+/// A wider tile would be so low that it waited for its panel.
+int most_vectors(const Target& target) { return target.vector_registers >= 31 ? 5 : 4; }
 
 /// One register for each sum and each vector of the panel, and one for the broadcast element.
 int most_rows(int vectors, const Target& target) {
@@ -44,6 +52,11 @@ double speed(int rows, int vectors) {
 
 double utilisation(int64_t extent, int64_t step) {
   return static_cast<double>(extent) / static_cast<double>(round_up(extent, step));
+}
+
+/// With the spare rows of the last tile.
+double speed(int height, int vectors, int64_t rows) {
+  return speed(height, vectors) * utilisation(rows, height);
 }
 
 /// What a layer takes with `points` products for each of `rows` patches.
@@ -77,6 +90,17 @@ class Work {
 
 }  // namespace
 
+double cycles_per_byte(double working_bytes, const Target& target) {
+  const auto second = static_cast<double>(target.l2_bytes);
+  // Other programs have a share of the third too.
+  const double third = static_cast<double>(target.l3_bytes) / (4 * std::max(target.cores, 2));
+  const auto missed = [&](double room) {
+    return std::max(1 - kUsableCache * room / working_bytes, 0.0);
+  };
+  return missed(second) * kThirdCacheCycles +
+         missed(second + third) * (1 / kBytesPerCycle - kThirdCacheCycles);
+}
+
 Target seen_by_tile(Target target, DType left, bool has_nibbles, bool has_pairs) {
   // A block has sums of its own. With few registers, the outer ones had better be spilled.
   if (has_nibbles && left != DType::F32)
@@ -88,9 +112,11 @@ Target seen_by_tile(Target target, DType left, bool has_nibbles, bool has_pairs)
 
 int panel_width(int64_t columns, DType dtype, const Target& target) {
   const int lanes = target.vector_bytes / size_of(dtype);
+  const int most = most_vectors(target);
+  if (const auto forced = target.overrides.vectors) return std::clamp(*forced, 1, most) * lanes;
   int best = 1;
   double best_score = 0;
-  for (int vectors = 1; vectors <= kMostVectors; ++vectors) {
+  for (int vectors = 1; vectors <= most; ++vectors) {
     const double score =
         speed(most_rows(vectors, target), vectors) * utilisation(columns, int64_t{vectors} * lanes);
     if (score > best_score) std::tie(best, best_score) = std::pair(vectors, score);
@@ -138,13 +164,32 @@ SharedProduct winograd_product(int64_t patches, int64_t outputs, const Target& t
   return {1, patches, outputs, kTransformCycles * size_of(DType::F32) / target.vector_bytes};
 }
 
+int winograd_panel_width(int64_t patches, int64_t outputs, bool transforms_in_kernel,
+                         const Target& target, int cores) {
+  const int width =
+      panel_width(winograd_product(patches, outputs, target), DType::F32, target, cores);
+  // The products of all points are then held from chunk to chunk, and must stay in the second
+  // cache.
+  const bool narrows = transforms_in_kernel && !target.overrides.vectors;
+  return narrows ? std::min(width, kWidestTransformedPanel) : width;
+}
+
 // Few heights are on offer, since each is one more kernel to compile.
 int tile_rows(int64_t rows, int vectors, const Target& target) {
   const int most = most_rows(vectors, target);
+  if (const auto forced = target.overrides.rows) return std::clamp(*forced, 1, most);
   if (rows < most)
     return std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(rows))), most);
-  const auto score = [&](int height) { return speed(height, vectors) * utilisation(rows, height); };
-  return score(most - 1) > 1.02 * score(most) ? most - 1 : most;
+  const int lower = rows < 2 * most - 2 ? static_cast<int>(ceil_div<int64_t>(rows, 2)) : most - 1;
+  return speed(lower, vectors, rows) > 1.02 * speed(most, vectors, rows) ? lower : most;
+}
+
+int even_tile_rows(int64_t rows, int vectors, const Target& target) {
+  int best = 1;
+  for (int height = 2; height <= most_rows(vectors, target); ++height) {
+    if (speed(height, vectors, rows) > speed(best, vectors, rows)) best = height;
+  }
+  return best;
 }
 
 int64_t SmallConvolution::patches(int side) const {
@@ -168,8 +213,10 @@ WinogradChoice choose_winograd(const SmallConvolution& layer, bool has_kept_weig
                   static_cast<double>(layer.direct_depth) /
                   static_cast<double>(layer.inputs * taps);
   if (layer.is_strided) fewest -= work.copy_of_input(layer.patches(1));
+  const std::optional<int> forced = target.overrides.winograd;
+  if (forced) fewest = std::numeric_limits<double>::infinity();
   for (int side = 2; side < kMostWinogradPoints; ++side) {
-    if (!layer.tiling(side).is_supported()) continue;
+    if (!layer.tiling(side).is_supported() || side != forced.value_or(side)) continue;
     const auto rows = round_up<int64_t>(layer.patches(side), 2);
     const int64_t points = layer.tiling(side).points();
     const auto consider = [&](double cycles, bool transforms_in_kernel) {

@@ -33,6 +33,8 @@ double cost_of_width(const SharedProduct& product, int width, DType dtype, const
 
 /// How many of `rows` one tile takes, beside a panel that is `vectors` registers wide.
 int tile_rows(int64_t rows, int vectors, const Target& target);
+/// The same from among all heights, for rows that every layer of a model has.
+int even_tile_rows(int64_t rows, int vectors, const Target& target);
 
 /// A convolution as Winograd's kernel sees it. The height and the width are its result's.
 struct SmallConvolution {
@@ -61,6 +63,8 @@ int winograd_gradient_tile(const SmallConvolution& layer, const Target& target);
 inline constexpr int64_t kLineBytes = 64;
 // What one core draws from beyond its own caches, for the cost models.
 inline constexpr double kBytesPerCycle = 6;
+/// What a byte costs beyond one from the second cache, for a core that goes round so many.
+double cycles_per_byte(double working_bytes, const Target& target);
 // For one vector at one of Winograd's points, with its way through the caches.
 inline constexpr double kTransformCycles = 6;
 // More patches at a time would push their products, or their inputs, out of the second cache.
@@ -71,5 +75,7 @@ inline constexpr int kFewestBlockChannels = 24;
 
 /// Of a product with Winograd's transformed inputs.
 SharedProduct winograd_product(int64_t patches, int64_t outputs, const Target& target);
+int winograd_panel_width(int64_t patches, int64_t outputs, bool transforms_in_kernel,
+                         const Target& target, int cores);
 
 }  // namespace wick::kernels

@@ -11,6 +11,8 @@ namespace {
 // A transposed left operand is copied first if this many columns will read it. Far fewer do
 // if its stride is a multiple of 1 KiB, which maps all its rows to the same few cache sets.
 constexpr int64_t kColumnsWorthTransposing = 128;
+// A tile of 64-byte vectors has twice the work for each line that it reads, which hides the misses.
+constexpr int64_t kColumnsWorthTransposingForWideTiles = 1024;
 // About the least that is worth a core.
 constexpr int64_t kRowsOfTask = 8;
 constexpr int64_t kColumnsOfTask = 32;
@@ -45,12 +47,15 @@ DType sum_type(Op op, DType left, int64_t form) {
 }
 
 /// Whether `a` is read across rows that lie far apart, and often enough to repay a transposed copy.
-bool is_worth_transposing(Value a, Extent columns) {
+bool is_worth_transposing(Value a, Extent columns, const Target& target) {
   const int64_t line = kernels::kLineBytes / size_of(a.dtype());
   const Words strides = hints_of(view_of(a).strides);
+  const int64_t enough = target.vector_bytes >= kernels::kLineBytes
+                             ? kColumnsWorthTransposingForWideTiles
+                         : strides.back() % (16 * line) == 0 ? 2 * line
+                                                             : kColumnsWorthTransposing;
   return strides.end()[-2] == 1 && strides.back() >= 8 * line && a.size(-2).hint() >= 4 * line &&
-         columns.hint() >=
-             (strides.back() % (16 * line) == 0 ? 2 * line : kColumnsWorthTransposing);
+         columns.hint() >= enough;
 }
 
 /// How many parts to cut a long sum into, where the results are too few to give each core some.
@@ -142,7 +147,7 @@ Value Packer::matmul(Value a, Value b) const {
 
 Value Packer::whole_matmul(Value a, Value b) const {
   const Shape shape = joined(part(a.shape(), 0, -1), {b.size(-1)});
-  if (is_worth_transposing(a, b.size(-1))) a = copy(a);
+  if (is_worth_transposing(a, b.size(-1), target)) a = copy(a);
   b = before_widening(b);
   Packer packer = *this;
   packer.original = b;

@@ -12,6 +12,7 @@ namespace {
 constexpr int64_t kOperandsOverParts = 16;
 // Fewer channels than this would leave lanes idle as the columns of a product.
 constexpr int64_t kFewestColumns = 16;
+constexpr int64_t kVectorsOfAnyWidth = 7;
 constexpr int64_t kMostPlanes = 4;
 
 /// Whether to read the channels as the planes that they are. An image's few would be slow to
@@ -203,8 +204,13 @@ Value convolution(const Packer& packer, const Node& node, Value x, Value weight)
     const Value matrix = transpose(reshape(weight, part(weight.shape(), 0, 2)));
     result = product(Op::Contract, left, for_all_rows(matrix, node), outer, matrix.size(1));
   } else {
-    result = packer.with_packed(Op::Contract, left, for_all_rows(by_group(weight, groups), node),
-                                outer + 1);
+    // The panels' width suits only so many outputs, unless they are many. This leaves a guard.
+    smaller(ceil_div<Extent>(weight.size(0) / groups, kFewestColumns), kVectorsOfAnyWidth).fixed();
+    Packer own = packer;
+    if (is_pointwise(weight.shape(), x.size(-1)))
+      own.original = transpose(reshape(weight, part(weight.shape(), 0, 2)));
+    result = own.with_packed(Op::Contract, left, for_all_rows(by_group(weight, groups), node),
+                             outer + 1);
   }
   return as_map(result, node);
 }

@@ -136,13 +136,15 @@ Value needs_direct_sum(Value weight) {
          at_some_tap(equal(highest, 0) & equal(lowest, 0));
 }
 
+/// [panels, c, 3, 3, width]
+Value packed_taps(Packer packer, Value weight, Extent width) {
+  packer.original = transpose(reshape(weight, {weight.size(0), numel(part(weight.shape(), 1))}));
+  return packer.stored(cut_into_panels(move_axis(weight, 0, -1), 0, width));
+}
+
 /// [panels, points, c, width]
-Value transformed(const Packer& packer, Value weight, const WinogradTiling& tiling, int64_t patches,
+Value transformed(const Packer& packer, Value weight, const WinogradTiling& tiling, Extent width,
                   Value is_direct) {
-  const Target& target = packer.target;
-  const Extent width =
-      kernels::panel_width(kernels::winograd_product(patches, weight.size(0).hint(), target),
-                           weight.dtype(), target, target.cores);
   // Packing keeps the order of the channels and taps, and so is one plain transpose.
   const Value packed = copy(cut_into_panels(move_axis(weight, 0, -1), 0, width));
   Value points = move_axis(packed, 1, 3);  // [panels, window..., channel, width]
@@ -179,8 +181,9 @@ std::optional<Value> winograd_convolution(const Packer& packer, const Node& node
   const auto layer = as_small(node, x.size(1), weight.shape(), shape);
   // Planes are worth interleaving only if a stride's phases need a copy anyway.
   if (!layer || (is_planar && !layer->is_strided)) return std::nullopt;
-  const bool may_be_plain = !layer->is_strided && layer->tiling(1).is_three_by_three() &&
-                            has_adjacent_taps(as_taps(as_filters(node, weight)));
+  const bool may_be_plain =
+      !layer->is_strided && layer->tiling(1).is_three_by_three() &&
+      (packer.is_invariant || has_adjacent_taps(as_taps(as_filters(node, weight))));
   const auto [side, in_kernel] =
       kernels::choose_winograd(*layer, packer.is_invariant, may_be_plain, packer.target);
   if (side == 0) return std::nullopt;
@@ -191,16 +194,17 @@ std::optional<Value> winograd_convolution(const Packer& packer, const Node& node
   x = is_planar ? transpose(with_channels_at(x, -2)) : channels_last(x);
   x = as_images(node, x, weight.shape(), shape);
   weight = as_filters(node, weight);
-  const Value result = x.graph().add(
-      {.op = Op::Winograd,
-       .dtype = x.dtype(),
-       .shape = joined(joined({x.size(0)}, plane_of(shape)), {shape[1]}),
-       .immediate = side},
-      {x,
-       in_kernel
-           ? as_taps(weight)
-           : transformed(packer, weight, layer->tiling(side), layer->patches(side), is_direct),
-       packer.stored(is_direct)});
+  const Extent width = kernels::winograd_panel_width(layer->patches(side), layer->outputs,
+                                                     in_kernel, packer.target, packer.target.cores);
+  weight = !in_kernel ? transformed(packer, weight, layer->tiling(side), width, is_direct)
+           : packer.is_invariant ? packed_taps(packer, weight, width)
+                                 : as_taps(weight);
+  const Value result =
+      x.graph().add({.op = Op::Winograd,
+                     .dtype = x.dtype(),
+                     .shape = joined(joined({x.size(0)}, plane_of(shape)), {shape[1]}),
+                     .immediate = side},
+                    {x, weight, packer.stored(is_direct)});
   return move_axis(reshape(result, joined(joined({shape[0]}, part(shape, 2)), {shape[1]})), -1, 1);
 }
 

@@ -3,16 +3,26 @@
 namespace wick {
 
 std::vector<std::string_view> origins_of(const Step& step) {
+  if (const auto* group = std::get_if<Group>(&step)) {
+    Nest all({});
+    for (const Nest& member : group->members) {
+      for (const std::string_view origin : member.origins) all.add_origin(origin);
+    }
+    return all.origins;
+  }
   const auto* nest = std::get_if<Nest>(&step);
   return nest != nullptr ? nest->origins : std::vector{std::get<Routine>(step).origin};
 }
 
 KernelLabel label_of(const Step& step) {
   const std::vector origins = origins_of(step);
-  return {kernel_name(origins), {origins.begin(), origins.end()}};
+  const std::string_view prefix = std::holds_alternative<Group>(step) ? "group_" : "";
+  return {std::string(prefix) + kernel_name(origins), {origins.begin(), origins.end()}};
 }
 
 Words extents_to_show(const Step& step, const Words& replay) {
+  if (const auto* group = std::get_if<Group>(&step))
+    return extents_to_show(group->members.back(), replay);
   Shape shape;
   if (const auto* nest = std::get_if<Nest>(&step)) {
     shape = joined(nest->domain, nest->contraction ? nest->contraction->depth : Shape{});
@@ -30,9 +40,9 @@ Words extents_to_show(const Step& step, const Words& replay) {
   return extents;
 }
 
-int64_t traffic_of(const Step& step, const Schedule& schedule, const Words& replay) {
+Traffic traffic_of(const Step& step, const Schedule& schedule, const Words& replay) {
   const auto* nest = std::get_if<Nest>(&step);
-  int64_t bytes = 0;
+  Traffic traffic;
   for (const Use& use : uses_of(step)) {
     const Buffer& buffer = schedule.buffers[use.buffer];
     int64_t elements = buffer.elements.in(replay);
@@ -45,9 +55,12 @@ int64_t traffic_of(const Step& step, const Schedule& schedule, const Words& repl
       }
       elements = std::min(elements, visits);
     }
-    bytes += elements * size_of(buffer.dtype);
+    const int64_t bytes = elements * size_of(buffer.dtype);
+    traffic.bytes += bytes;
+    if (buffer.kind == Buffer::Kind::Existing || buffer.kind == Buffer::Kind::Kept)
+      traffic.lasting_bytes += bytes;
   }
-  return bytes;
+  return traffic;
 }
 
 }  // namespace wick

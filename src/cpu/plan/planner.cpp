@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "cpu/kernels/generators.h"
+#include "cpu/plan/groups.h"
 #include "cpu/plan/interludes.h"
 #include "cpu/plan/labels.h"
 #include "cpu/plan/unpack.h"
@@ -147,13 +147,16 @@ void Planner::plan_step(int position, const Words& replay, int threads, KernelBa
     planned.interlude = std::make_shared<Interlude>(interlude_of(*schedule_, position, replay));
     return;
   }
-  kernels::Launch launch = kernels::plan_kernel(step, replay, {target_, threads});
-  planned.kernel = batch.request(launch, planned.label->name);
-  KernelCall call = launch.call_on(threads);
-  call.code = planned.kernel;
+  planned.kernels.clear();
+  KernelCall call =
+      plan_call(step, *schedule_, replay, {target_, threads}, [&](kernels::Launch& launch) {
+        return planned.kernels.emplace_back(batch.request(launch, planned.label->name));
+      });
   call.label = planned.label;
   call.extents = extents_to_show(step, replay);
-  call.bytes = traffic_of(step, *schedule_, replay);
+  const Traffic traffic = traffic_of(step, *schedule_, replay);
+  call.bytes = traffic.bytes;
+  call.lasting_bytes = traffic.lasting_bytes;
   planned.call = std::make_shared<KernelCall>(std::move(call));
 }
 
@@ -192,7 +195,7 @@ Words Planner::describe(const Image& image) const {
   for (const Port& port : image.interface.ports)
     description.insert(description.end(), {port.buffer, static_cast<int64_t>(port.role)});
   for (const PlannedStep& step : steps_) {
-    description.push_back(-step.kernel->serial);
+    description.push_back(-step.kernels[0]->serial);
     append_list(description, step.call->arguments);
   }
   return description;

@@ -30,10 +30,12 @@ class Planner {
     // A kernel has the first three, and any other step the last.
     std::shared_ptr<const KernelLabel> label;
     std::shared_ptr<const KernelCall> call;
-    std::shared_ptr<const CompiledKernel> kernel;
+    std::vector<std::shared_ptr<const CompiledKernel>> kernels;  // A group has several.
     std::shared_ptr<const Interlude> interlude;
 
-    bool lacks_code() const { return kernel && !kernel->is_loaded; }
+    bool lacks_code() const {
+      return std::ranges::any_of(kernels, [](const auto& kernel) { return !kernel->is_loaded; });
+    }
   };
 
   std::shared_ptr<const Plan> plan_steps(const Words& replay, int threads, KernelBatch& batch);

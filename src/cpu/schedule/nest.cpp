@@ -195,6 +195,7 @@ void set_contraction(Nest& nest, const Node& product, std::vector<Access> operan
       return static_cast<int>((left.view.shape[axis] - product.shape[axis] + 1).fixed());
     };
     contraction.tiling = {static_cast<int>(product.immediate), {taps(1), taps(2)}};
+    contraction.transforms_weights = right.view.rank() != 4;
   }
   const View panels{part(right.view.shape, outer), part(right.view.strides, outer), 0};
   if (panels.rank() == (product.op == Op::Winograd ? 3 : 2)) {

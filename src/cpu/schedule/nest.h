@@ -64,6 +64,8 @@ struct Contraction {
   int panel_width = 0;
   Shape right_strides;
   WinogradTiling tiling;
+  /// Whether Winograd's right operand holds taps, and not points.
+  bool transforms_weights = false;
   /// How many of the nest's accesses are its own.
   int operands = 2;
 };

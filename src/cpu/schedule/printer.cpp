@@ -54,6 +54,12 @@ std::ostream& operator<<(std::ostream& out, const Schedule& schedule) {
       print(out, schedule, *nest);
       continue;
     }
+    if (const auto* group = std::get_if<Group>(&step)) {
+      out << "group in bands of " << group->band_elements << " {\n";
+      for (const Nest& member : group->members) print(out, schedule, member);
+      out << "}\n";
+      continue;
+    }
     const auto* call = std::get_if<LibraryCall>(&step);
     out << (call != nullptr                      ? text("library ", call->instruction)
             : is_kernel(step)                    ? std::get<Routine>(step).name()

@@ -1,6 +1,7 @@
 #include "cpu/schedule/schedule.h"
 
 #include <map>
+#include <set>
 
 namespace wick {
 namespace {
@@ -22,6 +23,18 @@ void settle_originals(Schedule& schedule) {
   }
 }
 
+std::vector<Use> outer_uses_of(const Group& group) {
+  std::set<int> inner;
+  std::vector<Use> uses;
+  for (const Nest& member : group.members) {
+    for (const Use& use : uses_of(member)) {
+      if (use.writes && &member != &group.members.back()) inner.insert(use.buffer);
+      if (!inner.contains(use.buffer)) uses.push_back({use.buffer, use.writes});
+    }
+  }
+  return uses;
+}
+
 }  // namespace
 
 std::vector<Use> uses_of(const Nest& nest) {
@@ -39,6 +52,7 @@ std::vector<Use> uses_of(const Nest& nest) {
 
 std::vector<Use> uses_of(const Step& step) {
   if (const auto* nest = std::get_if<Nest>(&step)) return uses_of(*nest);
+  if (const auto* group = std::get_if<Group>(&step)) return outer_uses_of(*group);
   std::vector<Use> uses;
   if (const auto* call = std::get_if<LibraryCall>(&step)) {
     for (const Binding& read : call->reads) uses.push_back({read.buffer, false});
@@ -62,13 +76,19 @@ bool may_fail(const Step& step) {
 }
 
 bool is_kernel(const Step& step) {
-  return std::holds_alternative<Nest>(step) || std::holds_alternative<Routine>(step);
+  return std::holds_alternative<Nest>(step) || std::holds_alternative<Routine>(step) ||
+         std::holds_alternative<Group>(step);
 }
 
 int parameters_read(const Step& step, const Schedule& schedule) {
   if (!is_kernel(step)) return 0;
-  const auto* nest = std::get_if<Nest>(&step);
   int64_t needed = 0;
+  if (const auto* group = std::get_if<Group>(&step)) {
+    for (const Nest& member : group->members)
+      needed = std::max<int64_t>(needed, parameters_read(member, schedule));
+    return static_cast<int>(needed);
+  }
+  const auto* nest = std::get_if<Nest>(&step);
   for (const Access& access : nest != nullptr ? nest->accesses : std::get<Routine>(step).operands) {
     if (access.buffer >= 0 && schedule.buffers[access.buffer].kind == Buffer::Kind::Parameters)
       needed = std::max(needed, access.view.offset.hint() + 1);
@@ -87,6 +107,10 @@ Shape extents_of(const Step& step) {
   };
   if (const auto* save = std::get_if<Save>(&step))
     add_accesses(joined({save->target}, save->indices));
+  if (const auto* group = std::get_if<Group>(&step)) {
+    for (const Nest& member : group->members) add({extents_of(member)});
+    return extents;
+  }
   if (!is_kernel(step)) return extents;
   const auto* nest = std::get_if<Nest>(&step);
   add_accesses(nest != nullptr ? nest->accesses : std::get<Routine>(step).operands);

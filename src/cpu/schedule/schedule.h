@@ -47,7 +47,15 @@ struct Routine {
   std::string name() const { return std::string(traits_of(op).name); }
 };
 
-using Step = std::variant<Nest, Routine, LibraryCall, Check, Save>;
+/// Nests that run band by band: a task computes one part of the last one's domain, and first what
+/// that needs of the others. What those write stays in the thread's workspace, and so in its cache.
+struct Group {
+  std::vector<Nest> members;
+  /// About how much of the last member's domain a band has.
+  int64_t band_elements = 1;
+};
+
+using Step = std::variant<Nest, Routine, Group, LibraryCall, Check, Save>;
 
 /// A matrix that is all of a storage, and the panels that hold it.
 struct PackedMatrix {
@@ -84,6 +92,7 @@ struct Use {
 };
 
 std::vector<Use> uses_of(const Nest& nest);
+/// Of a group, only the buffers that are not its own.
 std::vector<Use> uses_of(const Step& step);
 bool may_fail(const Step& step);
 bool is_kernel(const Step& step);

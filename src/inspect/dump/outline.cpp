@@ -4,8 +4,9 @@
 #include <cctype>
 #include <map>
 #include <set>
+#include <span>
 
-#include "cpu/kernels/generators.h"
+#include "cpu/plan/groups.h"
 #include "cpu/plan/labels.h"
 #include "cpu/schedule/printer.h"
 #include "support/error.h"
@@ -37,6 +38,21 @@ std::string_view place_of(const Buffer& buffer) {
       break;
   }
   return "scalars";
+}
+
+std::string_view kind_of(const Step& kernel) {
+  if (const auto* routine = std::get_if<Routine>(&kernel)) {
+    return routine->op == Op::WinogradGradient ? "contraction"
+           : routine->op == Op::Sort           ? "reduction"
+                                               : "attention";
+  }
+  const auto* group = std::get_if<Group>(&kernel);
+  const auto nests =
+      group != nullptr ? std::span(group->members) : std::span(&std::get<Nest>(kernel), 1);
+  return std::ranges::any_of(nests, [](const Nest& nest) { return nest.contraction.has_value(); })
+             ? "contraction"
+         : std::ranges::any_of(nests, &Nest::has_serial_axes) ? "reduction"
+                                                              : "loops";
 }
 
 class Outliner {
@@ -147,7 +163,7 @@ class Outliner {
     }
     Schedule alone{.buffers = schedule.buffers};
     for (const Step& step : schedule.steps) {
-      Outline::Step entry = describe(step);
+      Outline::Step entry = describe(step, schedule);
       alone.steps = {step};
       entry.formula = text(alone);
       entry.is_recipe = result >= 0;
@@ -174,38 +190,30 @@ class Outliner {
                  join(numbers(view->strides), ","), "] offset ", view->offset.in(replay_))};
   }
 
-  Outline::Step describe(const Step& step) {
+  Outline::Step describe(const Step& step, const Schedule& schedule) {
     if (const auto* call = std::get_if<LibraryCall>(&step)) {
       const std::string_view name = trace_.decode(call->instruction).op->name;
       return {.name = std::string(name), .kind = "library", .operators = {name}};
     }
     if (std::holds_alternative<Save>(step)) return {.name = "save", .kind = "check"};
     if (!is_kernel(step)) return {.name = "check", .kind = "check"};
-    Outline::Step entry;
-    if (const auto* nest = std::get_if<Nest>(&step)) {
-      entry.operators = nest->origins;
-      entry.kind = nest->contraction         ? "contraction"
-                   : nest->has_serial_axes() ? "reduction"
-                                             : "loops";
-    } else {
-      const auto& routine = std::get<Routine>(step);
-      entry.operators = {routine.origin};
-      entry.kind = routine.op == Op::WinogradGradient ? "contraction"
-                   : routine.op == Op::Sort           ? "reduction"
-                                                      : "attention";
-    }
-    entry.name = kernel_name(entry.operators);
-    entry.extents = extents_to_show(step, replay_);
-    kernels::Launch launch = kernels::plan_kernel(step, replay_, outline_.machine);
-    entry.tasks = launch.tasks.hint();
-    entry.threads = launch.call_on(outline_.machine.threads).threads;
-    entry.operations = launch.operations;
-    const auto [found, is_new] = kernels_.try_emplace(launch.key, count(outline_.kernels));
-    entry.kernel = found->second;
-    if (is_new) {
-      outline_.kernels.push_back(
-          {text(entry.kernel, '-', file_name_for(entry.name)), std::move(launch.generate)});
-    }
+    Outline::Step entry{.name = label_of(step).name,
+                        .kind = kind_of(step),
+                        .operators = origins_of(step),
+                        .extents = extents_to_show(step, replay_)};
+    const auto list_kernel = [&](kernels::Launch& launch) {
+      const auto [found, is_new] = kernels_.try_emplace(launch.key, count(outline_.kernels));
+      entry.kernel = found->second;
+      if (is_new) {
+        outline_.kernels.push_back(
+            {text(entry.kernel, '-', file_name_for(entry.name)), std::move(launch.generate)});
+      }
+      return nullptr;
+    };
+    const KernelCall call = plan_call(step, schedule, replay_, outline_.machine, list_kernel);
+    entry.tasks = call.tasks;
+    entry.threads = call.threads;
+    entry.operations = call.operations;
     return entry;
   }
 

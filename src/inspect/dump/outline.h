@@ -37,7 +37,7 @@ struct Outline {
     std::vector<std::string_view> operators;
     std::string formula;
     std::vector<Use> uses;
-    // Kernels only.
+    // Kernels only. A group's is one of several.
     int kernel = -1;
     Words extents;
     int64_t tasks = 0;

@@ -21,6 +21,20 @@ Moments moments_of(Value x, const Axes& axes) {
   return {average, mean((x - average) * (x - average), axes)};
 }
 
+/// One pass, for what does not stay in cache between two. Deviations from one of the samples cancel
+/// by at most their number, which doubles can spare. Those of equal samples are exactly zero.
+Moments moments_in_one_pass(Value x, const Axes& axes) {
+  if (x.dtype() == DType::F64) return moments_of(x, axes);
+  Value sample = x;
+  for (const int64_t axis : axes) sample = slice(sample, axis, 0, 1);
+  // An infinity would make the mean NaN.
+  const Value origin = cast(where(abs(sample) < INFINITY, sample, 0), DType::F64);
+  const Value deviation = cast(x, DType::F64) - origin;
+  const Value drift = mean(deviation, axes);
+  return {cast(origin + drift, x.dtype()),
+          cast(maximum(mean(deviation * deviation, axes) - drift * drift, 0), x.dtype())};
+}
+
 Value inverse_deviation(Value variance, double eps) { return 1 / sqrt(variance + eps); }
 
 /// Rounded once, as by eager's batch and group norms. They give x * scale + (bias - mean * scale),
@@ -150,7 +164,7 @@ Results aten::native_batch_norm(Value x, OptionalValue weight, OptionalValue bia
   require(!running_mean || (running_mean->rank() == 1 && running_var->rank() == 1));
   const Moments running{parameter(running_mean, channels.shape, x, 0),
                         parameter(running_var, channels.shape, x, 1)};
-  const auto [mean, variance] = training ? moments_of(x, channels.others) : running;
+  const auto [mean, variance] = training ? moments_in_one_pass(x, channels.others) : running;
   const Value rstd = (training ? precise_inverse_deviation : inverse_deviation)(variance, eps);
   const Value scale = rstd * parameter(weight, channels.shape, x, 1);
   const Value shift = parameter(bias, channels.shape, x, 0);

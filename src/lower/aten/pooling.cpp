@@ -75,10 +75,25 @@ Value scattered(Value values, Value indices, const Shape& extents, std::optional
       shape);
 }
 
+/// With an axis for the place in a window after each one for the windows, nothing is gathered.
+Value tiled_gradient(Value grad, Value indices, const Window& window) {
+  Shape positions, tiles;
+  for (int i = 0; i < window.space(); ++i) {
+    positions = joined(positions, {window.positions()[i], 1});
+    tiles = joined(tiles, {window.positions()[i], window.size()[i]});
+  }
+  const Shape shape = joined(part(grad.shape(), 0, -window.space()), positions);
+  const Value place = reshape(iota(grad.graph(), numel(tiles)), tiles);
+  return reshape(where(equal(reshape(indices, shape), place), reshape(grad, shape), 0),
+                 with_extents(grad, window.extents()));
+}
+
 Value max_pool_backward(Value grad, Value x, Value indices, const Window& window) {
   require(grad.shape() == with_extents(x, window.positions()) && indices.shape() == grad.shape() &&
           indices.dtype() == DType::I64);
   const int space = window.space();
+  if (window.is_tiling() && !has_channels_inner(grad, space))
+    return tiled_gradient(grad, indices, window);
   const Value holders = window.holders(x.graph()).position;
   // With channels innermost the gathers are plain vector loads, as all have the same holders.
   if (holders.size(0) > (has_channels_inner(grad, space) ? kMostHoldersToGather : 1))

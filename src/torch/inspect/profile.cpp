@@ -3,8 +3,11 @@
 #include <ATen/record_function.h>
 #include <torch/library.h>
 
+#include <numeric>
+
 #include "inspect/profile.h"
 #include "torch/inspect/watcher.h"
+#include "torch/tensor/host.h"
 #include "torch/tensor/profiling.h"
 
 namespace wick::bridge {
@@ -39,25 +42,38 @@ class KernelTimer final : public KernelObserver {
   void stop() override {
     event_.reset();
     work_.reset();
-    Clock::time_point end = Clock::now();
+    const Clock::time_point end = Clock::now();
     const DeviceLock lock = lock_device();
-    for (; !starts_.empty(); starts_.pop_back()) {
-      const auto [call, start] = starts_.back();
-      if (*profiler != nullptr) (*profiler)->profile.add(*call, std::exchange(end, start) - start);
-    }
+    if (*profiler != nullptr)
+      (*profiler)->profile.add(starts_, end, host_target(), torch_host().threads());
+    starts_.clear();
   }
 
  private:
   std::optional<DeviceWork> work_;
   std::optional<at::RecordFunction> event_;
-  std::vector<std::pair<const KernelCall*, Clock::time_point>> starts_;
+  std::vector<Profile::Start> starts_;
 };
 
-/// Name, extents, operators, calls, seconds, operations and bytes.
-using KernelRow =
-    std::tuple<std::string, Words, std::vector<std::string>, int64_t, double, double, double>;
+/// Name, extents, operators, calls, seconds, operations, bytes, and the two floors.
+using KernelRow = std::tuple<std::string, Words, std::vector<std::string>, int64_t, double, double,
+                             double, double, double>;
 /// Name, calls and seconds.
 using OperatorRow = std::tuple<std::string, int64_t, double>;
+
+/// They are measured once for each number of threads.
+Peaks peaks_of_team() {
+  thread_local std::map<int, Peaks> known;
+  const int threads = torch_host().threads();
+  if (!known.contains(threads)) known[threads] = measure_peaks(host_target(), torch_host());
+  return known[threads];
+}
+
+/// Operations a second, and then bytes a second for each level.
+std::vector<double> peaks() {
+  const auto [operations, bytes] = peaks_of_team();
+  return joined(std::vector{operations}, std::vector(bytes.begin(), bytes.end()));
+}
 
 void start_profile() { switch_on(profiler, "profile"); }
 
@@ -65,8 +81,10 @@ std::tuple<std::vector<KernelRow>, std::vector<OperatorRow>> stop_profile() {
   const std::unique_ptr<Profiler> stopped = switch_off(profiler, "profile");
   std::vector<KernelRow> kernels;
   for (const auto& [key, totals] : stopped->profile.kernels()) {
+    const Peaks peaks = peaks_of_team();
     kernels.emplace_back(key.first, key.second, totals.operators, totals.calls, totals.seconds,
-                         totals.operations, totals.bytes);
+                         totals.operations, std::reduce(totals.bytes.begin(), totals.bytes.end()),
+                         totals.arithmetic_floor(peaks), totals.memory_floor(peaks));
   }
   std::vector<OperatorRow> operators;
   operators.reserve(stopped->pytorch_kernels.size());
@@ -86,6 +104,7 @@ KernelObserver* kernel_timer() {
 TORCH_LIBRARY_FRAGMENT(wick, api) {
   api.def("start_profile", start_profile);
   api.def("stop_profile", stop_profile);
+  api.def("peaks", peaks);
 }
 
 }  // namespace wick::bridge
