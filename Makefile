@@ -68,13 +68,15 @@ XLA_TESTS := tests/xla tests/python/test_cases.py tests/fuzz/test_fuzz.py \
 	-k 'not test_samples or float32'
 WORKLOADS ?= $$(cd bench && ../$(BIN)/python -c 'import workloads; print(*workloads.WORKLOADS)')
 
-OLDEST_TORCH ?= 2.13
+# All that the package claims.
+TORCH_RELEASES := 2.13 2.14 2.15 2.16
+OLDEST_TORCH ?= $(firstword $(TORCH_RELEASES))
 OLDEST := build-torch-$(OLDEST_TORCH)
 
 .PHONY: help setup test sanitize conformance fuzz fuzz-ir sweep demo bench docs lint format lock
 .PHONY: soak wheel test-install test-bare test-cpp test-oldest sanitize-device sweep-operators
 .PHONY: sanitize-threads forecasts test-xla specimens compile-h100 test-deploy fuzz-loader
-.PHONY: sanitize-runtime
+.PHONY: sanitize-runtime test-libraries test-releases
 .PHONY: build-tools static-llvm lint-tools libfuzzer-tools
 # Two package managers must not run at once; Ninja and clang-tidy use every core anyway.
 .NOTPARALLEL:
@@ -84,6 +86,7 @@ help:
 	@echo 'make test     run the tests, and those of kernels at each instruction set; ARGS go to pytest'
 	@echo 'make test-xla run the tests of the accelerator back end, on the target xla-cpu'
 	@echo 'make test-deploy  run exported models from C, and on aarch64 under qemu; ARM_THIN=1 for all'
+	@echo 'make test-libraries  run Lightning, PyTorch Geometric, a detector, diffusers and Whisper'
 	@echo 'make specimens  compare the suite, or WORKLOADS, with eager on xla-cpu, and keep its programs'
 	@echo 'make compile-h100  compile those programs with the CUDA plug-in, which needs no GPU'
 	@echo 'make conformance  run all of PyTorch’s operator, module and optimizer samples'
@@ -94,6 +97,7 @@ help:
 	@echo 'make test-install  install a wheel, and from git, into fresh environments'
 	@echo 'make test-bare  follow the README in a bare Debian, DEBIAN_SUITE=stable; needs root'
 	@echo 'make test-oldest  build for PyTorch $(OLDEST_TORCH), or OLDEST_TORCH, and run the Python tests'
+	@echo 'make test-releases  the same for each of $(TORCH_RELEASES)'
 	@echo 'make test-cpp build and run the C++ example against the installed package'
 	@echo 'make sanitize run the C++ tests under ASan and UBSan'
 	@echo 'make sanitize-runtime  run only those of the runtime and the loader so'
@@ -126,6 +130,9 @@ test-xla: setup
 	$(IN_SHARDS) WICK_TARGET=$(XLA_CPU_PLUGIN) build/wick_core_tests --gtest_brief=1 \
 		--gtest_filter='$(XLA_CORE_TESTS)'
 	WICK_TARGET=xla-cpu $(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) --quiet $(XLA_TESTS) $(ARGS)
+
+test-libraries: setup $(VENV)/libraries.stamp
+	$(PYTEST_ON_ALL_CORES) $(TIME_LIMIT) tests/libraries tests/python/test_wrappers.py $(ARGS)
 
 test-deploy: setup
 	@scripts/system-packages deploy
@@ -183,6 +190,9 @@ test-oldest: | $(BIN)/uv build-tools
 	CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) $(BIN)/uv pip install --python $(OLDEST)/venv/bin/python \
 		--no-build-isolation --no-deps --reinstall-package torch-wick -C build-dir=$(OLDEST) -e .
 	$(subst $(BIN)/,$(OLDEST)/venv/bin/,$(PYTEST_ON_ALL_CORES)) $(TIME_LIMIT) tests/python $(ARGS)
+
+test-releases:
+	@set -e; for release in $(TORCH_RELEASES); do $(MAKE) test-oldest OLDEST_TORCH=$$release; done
 
 test-cpp: setup
 	cmake -S examples/cpp -B build-example -GNinja -DCMAKE_PREFIX_PATH="$$($(BIN)/python -c \
@@ -268,6 +278,7 @@ format: $(VENV)/dev.stamp lint-tools
 lock: | $(BIN)/uv
 	$(LOCK) --group dev -o requirements/dev.txt $(ARGS)
 	$(LOCK) --group bench -c requirements/dev.txt -o requirements/bench.txt $(ARGS)
+	$(LOCK) --group libraries -c requirements/dev.txt -o requirements/libraries.txt $(ARGS)
 
 build-tools:
 	@PYTHON='$(PYTHON)' scripts/system-packages build

@@ -80,7 +80,7 @@ def program(shape: tuple[int, ...], number: int) -> Callable[[], float]:
 def serve(candidate: str, shapes: list[tuple[int, ...]], pipe: Connection) -> None:
     os.environ.update(WICK_TILES=candidate, WICK_COMPILE="always", WICK_OVERLAP="never")
     warnings.filterwarnings("ignore", "wick: a program has been compiled again")
-    present, run = -1, lambda: 0.0
+    present, run = 0, program(shapes[0], 0)
     while (number := pipe.recv()) is not None:
         if number != present:
             present, run = number, program(shapes[number], number)

@@ -49,6 +49,7 @@ ASKS_FOR_HOST = (
     "opt/",
     "torch/api/",
     "torch/inspect/about.cpp",
+    "torch/inspect/profile.cpp",
     "torch/tensor/target.cpp",
 )
 

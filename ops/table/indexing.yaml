@@ -19,3 +19,5 @@ index_fill_.int_Tensor: {operands: moved, common: first, as_is: [index], exact: 
 index_fill_.int_Scalar: {operands: moved, as_is: [index], exact: true}
 masked_scatter_: {operands: moved, as_is: [mask], exact: true}
 masked_scatter_backward: {operands: moved, as_is: [mask], exact: true}
+nonzero_static: {operands: moved, exact: true}
+histc: {dtypes: float, as_is: [min, max], common_type: true}

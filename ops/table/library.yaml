@@ -13,10 +13,8 @@ bucketize.Tensor: {geometry: probe}
 bucketize.Scalar: {geometry: probe}
 searchsorted.Tensor: {geometry: probe}
 searchsorted.Scalar: {geometry: probe}
-histc: {geometry: probe}
 histogram.bin_ct: {geometry: probe}
 histogram.bins_tensor: {geometry: probe}
-nonzero_static: {geometry: probe}
 frexp.Tensor: {geometry: probe}
 angle: {geometry: probe}
 _standard_gamma_grad: {geometry: probe}

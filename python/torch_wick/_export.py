@@ -42,10 +42,14 @@ class _Export:
         from wick_backend._nodes import sees_offsets
 
         from ._exported_graph import ExportedGraph, nodes_of, plain_parts
+        from ._recurrent_shapes import recurrent_shapes
         from ._sizes import Sizes, declarations
 
         self._model, self._example = model, (args, kwargs)
-        program = torch.export.export(model, *copied(self._example), dynamic_shapes=dynamic_shapes)
+        with recurrent_shapes():
+            program = torch.export.export(
+                model, *copied(self._example), dynamic_shapes=dynamic_shapes
+            )
         self._graph = graph = ExportedGraph(program)
         self._positional = _positional_names(model, args, kwargs)
         self._given = dict(zip(self._positional, args, strict=False)) | kwargs

@@ -10,6 +10,8 @@ from . import (
     _checkpoints,
     _distributed,
     _hugging_face,
+    _jagged,
+    _lightning,
     _losses,
     _optimizers,
     _profiler,
@@ -103,6 +105,13 @@ _TRAINING = (
         "A chunked linear_cross_entropy sums 16-bit floats in 16 bits, where CPU's takes float32.",
     ),
     Wrapper(
+        "torch.nested._internal.sdpa",
+        "jagged_scaled_dot_product_attention",
+        function(_jagged.attend),
+        "Attention over a jagged batch asks for strided nested tensors, which the device lacks.",
+        is_copied=True,
+    ),
+    Wrapper(
         "torch.autograd.profiler",
         "profile.__init__",
         function(_profiler.time_by_events),
@@ -160,6 +169,48 @@ _HUGGING_FACE = (
     ),
 )
 
+
+def _for_lightning(package: str, module: str, connector: str, ids: str) -> tuple[Wrapper, ...]:
+    return (
+        *(
+            Wrapper(f"{package}.{module}", f"{connector}.{name}", function(wrapper), reason)
+            for name, wrapper, reason in (
+                ("__init__", _lightning.connect, 'accelerator="wick" is refused.'),
+                (
+                    "_check_config_and_set_final_flags",
+                    _lightning.choose_accelerator,
+                    "By default, a model on the device is moved to the CPU and trained there.",
+                ),
+                ("_choose_strategy", _lightning.choose_strategy, "One process trains on the CPU."),
+                (
+                    "_check_and_init_precision",
+                    _lightning.choose_precision,
+                    "Mixed precision is turned on for CUDA, and not for the device.",
+                ),
+            )
+        ),
+        Wrapper(
+            f"{package}.strategies.ddp",
+            f"DDPStrategy.{ids}",
+            function(_lightning.device_ids),
+            "DDP asks for a CUDA stream.",
+        ),
+    )
+
+
+_TRAINER = (
+    "trainer.connectors.accelerator_connector",
+    "_AcceleratorConnector",
+    "determine_ddp_device_ids",
+)
+_FABRIC = ("connector", "_Connector", "_determine_ddp_device_ids")
+_LIGHTNING = (
+    *_for_lightning("lightning.pytorch", *_TRAINER),
+    *_for_lightning("pytorch_lightning", *_TRAINER),
+    *_for_lightning("lightning.fabric", *_FABRIC),
+    *_for_lightning("lightning_fabric", *_FABRIC),
+)
+
 _QUANTIZATION = (
     Wrapper(
         "torchao.kernel.intmm",
@@ -187,5 +238,6 @@ WRAPPERS = (
     *_TRAINING,
     *(_DISTRIBUTED if torch.distributed.is_available() else ()),
     *_HUGGING_FACE,
+    *_LIGHTNING,
     *_QUANTIZATION,
 )

@@ -21,6 +21,7 @@ Shape work_of(const Step& step) {
     return joined(nest->domain, has_depth ? nest->contraction->depth : Shape{});
   }
   const auto& routine = std::get<Routine>(step);
+  if (routine.op == Op::Loop) return routine.shape;
   const bool has_keys = routine.op == Op::Attention || routine.op == Op::AttentionGradient;
   return joined(routine.operands[0].view.shape,
                 has_keys ? Shape{routine.operands[1].view.shape[2]} : Shape{});

@@ -62,6 +62,9 @@ class Matcher {
       if (const std::optional<int64_t> other = match(rest, factors - 1))
         return known_[history] = add(Operation::Multiply, formula, *other);
     }
+    if (factors == kMostFactors) {
+      if (const auto shifted = as_shifted(history)) return known_[history] = *shifted;
+    }
     hopeless_.insert({history, factors});
     return std::nullopt;
   }
@@ -117,6 +120,18 @@ class Matcher {
       return std::nullopt;
     return add(Operation::Add, add(Operation::Multiply, formula, add(Operation::Constant, slope)),
                add(Operation::Constant, history[0] - slope * values[0]));
+  }
+
+  /// A product plus a constant, such as the place of one part of a loop's last state.
+  std::optional<int64_t> as_shifted(History history) {
+    int64_t step = 0;
+    for (const int64_t each : history) step = std::gcd(step, each - history[0]);
+    const int64_t shift = history[0] % step;
+    if (shift == 0) return std::nullopt;
+    for (int64_t& each : history) each -= shift;
+    const std::optional<int64_t> product = match(history);
+    if (!product) return std::nullopt;
+    return add(Operation::Add, *product, add(Operation::Constant, shift));
   }
 
   std::vector<format::Number>& formulas_;

@@ -253,6 +253,11 @@ Value summed_products(Value a, Value b) {
                  joined(part(a.shape(), 0, -1), {b.size(-1)}));
 }
 
+Value ragged_matmul(Value a, Value b, Value ends) {
+  return a.graph().add(
+      {.op = Op::RaggedMatmul, .dtype = a.dtype(), .shape = {a.size(0), b.size(2)}}, {a, b, ends});
+}
+
 Value convolve(Value x, Value weight, const Shape& stride, const Shape& dilation) {
   Shape shape = {x.size(0), weight.size(0)};
   for (int i = 0; i < count(stride); ++i) {

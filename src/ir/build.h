@@ -73,6 +73,8 @@ Value positions_of_lowest(Value keys, Extent how_many);
 Value matmul(Value a, Value b);
 /// The same as a reduction, which takes any type.
 Value summed_products(Value a, Value b);
+/// See Op::RaggedMatmul.
+Value ragged_matmul(Value a, Value b, Value ends);
 Value convolve(Value x, Value weight, const Shape& stride, const Shape& dilation);
 /// The gradient of the weight, whose shape is `shape`. The input may have positions to spare.
 Value correlate(Value x, Value gradient, const Shape& shape, const Shape& stride,

@@ -4,12 +4,17 @@
 #include <utility>
 
 #include "ir/dots.h"
+#include "ir/loop.h"
 #include "ir/parser.h"
 #include "ir/tiling.h"
 #include "support/error.h"
 
 namespace wick {
 namespace {
+
+// These bound the code of a loop, and the recursion over its body.
+constexpr int kMostLoopParts = 16;
+constexpr int kLargestBody = 512;
 
 /// Holds the product of any two extents.
 using Wide = __int128;
@@ -78,6 +83,14 @@ class NodeVerifier {
         return sort();
       case Op::Matmul:
         return matmul();
+      case Op::RaggedMatmul:
+        return ragged_matmul();
+      case Op::Argument:
+        takes(0);
+        return require(shape_.empty() && !is_half(node_.dtype) && node_.immediate >= 0,
+                       "it is a numbered scalar, and no 16-bit float");
+      case Op::Loop:
+        return loop();
       case Op::Convolution:
         takes_two_floats();
         return convolution(operand_shape(1), shape_);
@@ -253,6 +266,57 @@ class NodeVerifier {
             "[batch..., m, k] times [batch..., k, n] gives [batch..., m, n]");
   }
 
+  void ragged_matmul() const {
+    require(operands() == 3 && (node_.dtype == DType::F32 || node_.dtype == DType::F64) &&
+                operand(0).dtype == node_.dtype && is_float(operand(1).dtype) &&
+                size_of(operand(1).dtype) <= size_of(node_.dtype) && operand(2).dtype == DType::I64,
+            "it takes two operands of f32 or f64, and one of i64");
+    const Words a = operand_shape(0);
+    const Words b = operand_shape(1);
+    require(rank() == 2 && a.size() == 2 && a[0] == shape_[0] && (b.size() == 3 || b.size() == 4) &&
+                b.end()[-2] == a[1] && operand_shape(2) == Words{b[0]} && b[0] > 0,
+            "[m, k] times [e, k, n] gives [m, n], with e ends");
+    matches_columns(part(b, 1), shape_[1]);
+  }
+
+  /// `matrix` is [k, n], or packed.
+  void matches_columns(const Words& matrix, int64_t columns) const {
+    if (matrix.size() == 3) return panels_cover_columns(matrix[0], matrix[2], columns);
+    require(matrix[1] == columns, "the columns agree");
+  }
+
+  void loop() const {
+    const auto is_count = [&](std::string_view name) {
+      return attribute(name).size() == 1 && attribute(name)[0] > 0 &&
+             attribute(name)[0] <= kMostLoopParts;
+    };
+    require(rank() == 4 && product(shape_) > 0 && shape_[0] > 1 && is_count("fed") &&
+                is_count("products") && attribute("fed")[0] <= shape_[2] &&
+                operands() > LoopParts::kFirstInput + shape_[2],
+            "it has steps, a product, an input and a result for each part of the state");
+    require(node_.dtype == DType::F32 || node_.dtype == DType::F64, "it is of f32 or f64");
+    takes(operands());
+    const LoopParts parts(node_);
+    const Words weight = operand_shape(LoopParts::kWeight);
+    require((weight.size() == 2 || weight.size() == 3) &&
+                weight.end()[-2] == Wide{parts.fed} * shape_[3],
+            "the weight has a row for each element that is fed");
+    matches_columns(weight, parts.products * shape_[3]);
+    require(operand_shape(LoopParts::kFirstState) == part(shape_, 1), "all states have one shape");
+    for (int i = LoopParts::kFirstInput; i < parts.tensors(); ++i)
+      require(operand_shape(i) == Words{shape_[0] - 1, shape_[1], shape_[3]},
+              "an input is [t, b, h]");
+    const std::vector<int> body = body_of(graph_, node_);
+    require(count(body) <= kLargestBody, "its body is small");
+    for (const int id : body) {
+      const Node& step = graph_.nodes[id];
+      require(step.op == Op::Arith || step.op == Op::Constant ||
+                  (step.op == Op::Argument && step.dtype == node_.dtype &&
+                   step.immediate < parts.arguments()),
+              "its body is arithmetic on its arguments and constants");
+    }
+  }
+
   void convolution(const Words& weight, const Words& result) const {
     const Words input = operand_shape(0);
     const Words stride = attribute("stride");
@@ -406,8 +470,17 @@ void verify_node(const Graph& graph, int id) { NodeVerifier(graph, id).verify();
 
 void verify(const Graph& graph) {
   for (int id = 0; id < count(graph.nodes); ++id) verify_node(graph, id);
+  const std::vector<bool> is_body = find_bodies(graph);
+  for (int id = 0; id < count(graph.nodes); ++id) {
+    const Node& node = graph.nodes[id];
+    const int tensors = node.op == Op::Loop ? LoopParts(node).tensors() : count(node.operands);
+    const bool uses_body = std::any_of(node.operands.begin(), node.operands.begin() + tensors,
+                                       [&](int operand) { return is_body[operand]; });
+    if (uses_body && (node.op != Op::Arith || !node.shape.empty()))
+      fail("%", id, " uses a loop's argument outside its body");
+  }
   for (const Output& output : graph.outputs) {
-    if (output.node < 0 || output.node >= count(graph.nodes))
+    if (output.node < 0 || output.node >= count(graph.nodes) || is_body[output.node])
       fail("output ", output.storage, " names no value");
   }
 }

@@ -10,10 +10,15 @@ double operations_of(const Graph& graph, const Node& node) {
     return 4 * static_cast<double>(numel(node.shape).hint()) *
            static_cast<double>(graph.nodes[node.operands[1]].shape[2].hint());
   }
+  if (node.op == Op::Loop) {
+    return 2 * static_cast<double>(numel(part(node.shape, 0, 2)).hint()) *
+           static_cast<double>(numel(graph.nodes[node.operands[0]].shape).hint());
+  }
   if (!is_contraction(node.op)) return 0;
   const Shape& right = graph.nodes[node.operands[1]].shape;
-  const Extent depth =
-      node.op == Op::Matmul ? right.end()[-2] : numel(right) / right[node.op == Op::Correlation];
+  const Extent depth = node.op == Op::Matmul || node.op == Op::RaggedMatmul
+                           ? right.end()[-2]
+                           : numel(right) / right[node.op == Op::Correlation];
   return 2 * static_cast<double>(numel(node.shape).hint()) * static_cast<double>(depth.hint());
 }
 

@@ -1,4 +1,5 @@
 #include "xla/stages.h"
+#include "ir/loop.h"
 
 #include <algorithm>
 #include <map>
@@ -19,14 +20,17 @@ Array array_of(const Node& node) { return {node.dtype, numel(node.shape).hint()}
 class Cutter {
  public:
   explicit Cutter(const Graph& graph)
-      : graph_(graph), live_(graph.live()), cell_of_(graph.nodes.size(), -1) {}
+      : graph_(graph),
+        live_(graph.live()),
+        is_body_(find_bodies(graph)),
+        cell_of_(graph.nodes.size(), -1) {}
 
   Stages cut() && {
     assign_stages();
     declare_storages();
     for (int id = 0; id < count(graph_.nodes); ++id) {
       const Node& node = graph_.nodes[id];
-      if (!live_[id] || is_free(node) || node.op == Op::Input) continue;
+      if (!live_[id] || is_free(node) || is_body_[id] || node.op == Op::Input) continue;
       if (node.op == Op::Library) {
         add_call(id);
       } else if (node.op == Op::Result) {
@@ -88,7 +92,7 @@ class Cutter {
       return known->second;
     Graph& into = cut_.stages[stage].graph;
     const Node& node = graph_.nodes[id];
-    if (is_in_cell(node) || (!is_free(node) && stage_of_[id] != stage)) {
+    if (is_in_cell(node) || (!is_free(node) && !is_body_[id] && stage_of_[id] != stage)) {
       return copies_[stage][id] = into.add({.op = Op::Input,
                                             .dtype = node.dtype,
                                             .shape = node.shape,
@@ -160,6 +164,7 @@ class Cutter {
   const Graph& graph_;
   // By node.
   std::vector<bool> live_;
+  std::vector<bool> is_body_;
   std::vector<int> stage_of_;
   std::vector<int> cell_of_;
   std::vector<std::map<int, Value>> copies_;  // By stage, and then by node.

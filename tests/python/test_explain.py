@@ -62,7 +62,7 @@ CAUSES = {
     "host read": lambda x: x.cpu(),
     "raw access": lambda x: x.data_ptr(),
     "sync": lambda x: torch.wick.synchronize(),
-    "fallback of aten::nonzero": lambda x: x.nonzero(),
+    "fallback of aten::unique_dim": lambda x: x.unique(dim=0),
     "shared storage": lambda x: x.view(torch.int32) + 1,
     "change of settings": change_settings,
     "optimizer step": step,
@@ -210,7 +210,7 @@ def test_library_calls_and_fallbacks_have_their_own_lines():
     with torch_wick.explain() as report:
         for _ in range(3):
             y = x.i0()
-            z = (y + torch.rand(6, device="wick")).nonzero()
+            z = (y + torch.rand(6, device="wick")).unique(dim=0)
         file, line = here(-2)
     assert Counter((c.operator, c.reason, place_of(c)) for c in report.library_calls) == {
         ("aten::i0", "never generated", (file, line)): 3,
@@ -218,7 +218,7 @@ def test_library_calls_and_fallbacks_have_their_own_lines():
     }
     assert Counter(c.operator for c in report.fallbacks) == torch_wick.metrics()["fallbacks"]
     assert "and cut the work 3 times. Its result's shape depends on values" in flowed(report)
-    assert "aten::nonzero: never recorded" in str(report)
+    assert "aten::unique_dim: never recorded" in str(report)
     assert len(z) == 6
 
 

@@ -62,14 +62,14 @@ def test_a_custom_operators_writes_keep_their_place_even_if_it_raises():
 
 def test_a_result_of_unknown_shape_is_a_fallback():
     x = torch.arange(5, device="wick") % 2
-    assert x.nonzero().tolist() == [[1], [3]]
-    assert torch_wick.metrics()["fallbacks"] == {"aten::nonzero": 1}
+    assert x.unique(dim=0).tolist() == [0, 1]
+    assert torch_wick.metrics()["fallbacks"] == {"aten::unique_dim": 1}
 
 
 def test_a_fallback_runs_only_the_work_that_it_needs():
     settled = torch.ones(3).to("wick")
     pending = settled + 1
-    settled.nonzero()
+    settled.unique(dim=0)
     assert torch_wick.metrics()["executions"] == 0
     assert pending.tolist() == [2] * 3
 

@@ -68,7 +68,7 @@ def test_sentence_transformers(folder):
     assert_same(got, encode("cpu")[1])
 
 
-def trainer(folder, output, **settings):
+def trainer(folder, output, adapt=lambda model: model, **settings):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     tokens = tokenizer(TEXTS, padding=True)
     rows = [{"labels": i % 2} | {k: v[i] for k, v in tokens.items()} for i in range(len(TEXTS))]
@@ -83,7 +83,7 @@ def trainer(folder, output, **settings):
         **settings,
     )
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
-    return transformers.Trainer(model, arguments, train_dataset=rows, eval_dataset=rows)
+    return transformers.Trainer(adapt(model), arguments, train_dataset=rows, eval_dataset=rows)
 
 
 def test_trainer_trains_evaluates_and_resumes(folder, tmp_path):
@@ -102,6 +102,20 @@ def test_trainer_trains_evaluates_and_resumes(folder, tmp_path):
     assert_same(model.state_dict(), on_cpu.state_dict(), inputs=gain)
     resumed, _ = run("resumed", str(tmp_path / "wick" / "checkpoint-2"))
     assert_same(resumed.state_dict(), model.cpu().state_dict(), exact=True)
+
+
+def test_trainer_resumes_a_lora_run(folder, tmp_path):
+    import peft
+
+    def run(name, checkpoint=None):
+        lora = peft.LoraConfig(task_type="SEQ_CLS", r=2)
+        running = trainer(folder, tmp_path / name, lambda model: peft.get_peft_model(model, lora))
+        running.train(checkpoint)
+        assert_ran_on_device(running.model)
+        return running.model.cpu().state_dict()
+
+    whole = run("whole")
+    assert_same(run("resumed", str(tmp_path / "whole" / "checkpoint-2")), whole)
 
 
 def test_trainer_in_bfloat16(folder, tmp_path):

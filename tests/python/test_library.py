@@ -23,7 +23,6 @@ STEPS = {
     ),
     "histc": lambda x: x.histc(4),
     "histogram": lambda x: (x.histogram(4), x.histogram(x[0].sort()[0])),
-    "nonzero_static": lambda x: (x > 0).nonzero_static(size=9),
     "frexp": torch.frexp,
     "angle": torch.angle,
     "lgamma": torch.lgamma,

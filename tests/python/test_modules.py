@@ -111,7 +111,7 @@ def test_recurrent_layers(kind, packed, numerics):
 
     layer = kind(4, 6, 2, batch_first=True, dropout=0.2, bidirectional=True)
     check_module(layer, run, torch.randn(3, 5, 4, requires_grad=True), numerics=numerics)
-    assert len(torch_wick.metrics()["fallbacks"]) > 0
+    assert bool(torch_wick.metrics()["fallbacks"]) == (numerics == "exact")
 
 
 @both_numerics
@@ -174,17 +174,10 @@ def test_host_scalars_indices_and_masks_mix_freely():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: x.to_sparse(),
-        lambda x: x.cpu().to_sparse().to("wick"),
-        lambda x: x.cpu().to_sparse_csr().to("wick"),
-        lambda x: torch.sparse_coo_tensor([[0]], [1.0], (2,), device="wick"),
         lambda x: torch.quantize_per_tensor(x, 0.1, 0, torch.qint8),
         lambda x: torch.quantize_per_tensor(x.cpu(), 0.1, 0, torch.qint8).to("wick"),
-        lambda x: nn.Embedding(3, 2, sparse=True).to("wick")(x.long()),
-        lambda x: nn.EmbeddingBag(3, 2, sparse=True).to("wick")(x.long()),
-        lambda x: x.requires_grad_().gather(0, x.long(), sparse_grad=True),
     ],
 )
-def test_sparse_and_quantized_tensors_are_refused(call):
+def test_quantized_tensors_are_refused(call):
     with pytest.raises(NotImplementedError, match="which the device cannot hold"):
         call(torch.eye(2).to("wick"))

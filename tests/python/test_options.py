@@ -88,7 +88,7 @@ def test_threads_see_each_others_pending_writes_in_order():
 
 
 def test_reset_zeroes_every_metric(always):
-    (torch.ones(3, device="wick").lgamma() + 1).nonzero()
+    (torch.ones(3, device="wick").lgamma() + 1).unique(dim=0)
     assert all(
         torch_wick.metrics()[key] for key in ("kernel_launches", "library_calls", "fallbacks")
     )

@@ -45,7 +45,7 @@ LATER_USES = {
     "write of itself": lambda y: y.copy_(y + 0),
     "other type": lambda y: y.view(torch.uint8).sum() * 0 + y,
     "library call": lambda y: y.cummax(1)[0],
-    "fallback": lambda y: y.nonzero().shape,
+    "fallback": lambda y: y.unique(dim=0).shape,
     "resize": lambda y: y.resize_(y.numel() + 5)[: y.numel() - 5].zero_().sum(),
     "raw bytes": lambda y: torch.empty(0, dtype=y.dtype).set_(y.untyped_storage().cpu()),
 }

@@ -57,9 +57,9 @@ def test_floors_follow_from_the_peaks():
 
 def test_pytorchs_kernels_are_listed_apart():
     with torch_wick.profile() as profile:
-        (torch.ones(9).to("wick").i0() + 1).nonzero()
+        (torch.ones(9).to("wick").i0() + 1).unique(dim=0)
     calls = {each.name: each.calls for each in profile.pytorch_kernels}
-    assert calls == {"aten::i0": 1, "aten::nonzero": 1}
+    assert calls == {"aten::i0": 1, "aten::unique_dim": 1}
     assert re.search(r"PyTorch's kernels: [\d.]+ m?s\n.*operator\n", str(profile))
 
 

@@ -22,11 +22,11 @@ def test_device_time_goes_to_what_runs_and_not_to_what_is_recorded(profiler):
     x = torch.randn(512, 512).to("wick")
     with PROFILERS[profiler]() as profile:
         y = (x + 1).tanh()
-        x.nonzero()
+        x.unique(dim=0)
     averages = profile.key_averages()
     times = {row.key: row.device_time_total for row in averages}
     assert times["add_tanh"] > 0
-    assert times["aten::nonzero"] > 0
+    assert times["aten::unique_dim"] > 0
     assert times["aten::tanh"] == 0
     assert "Self WICK" in averages.table(sort_by="self_device_time_total")
     assert torch_wick.metrics()["kernel_launches"] == 1

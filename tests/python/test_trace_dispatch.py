@@ -53,11 +53,11 @@ def test_lines_show_geometry_and_the_arguments_that_were_given():
 
 def test_the_routes_to_pytorchs_kernels_say_why():
     x = torch.ones(3).to("wick")
-    assert lines_of(lambda: (x.i0() * x).nonzero()) == [
+    assert lines_of(lambda: (x.i0() * x).unique(dim=0)) == [
         "library call aten::i0(f32[3]) -> f32[3]  # never generated",
         "generated    aten::mul.Tensor(f32[3], f32[3]) -> f32[3]",
-        "fallback     aten::nonzero(f32[3]) -> i64[3,1]  # never recorded",
-        "execution      2 operators in 1 kernel  # fallback of aten::nonzero",
+        "fallback     aten::unique_dim(f32[3], dim=0) -> f32[1], i64[3], i64[1]  # never recorded",
+        "execution      2 operators in 1 kernel  # fallback of aten::unique_dim",
     ]
     with torch_wick.options(numerics="exact"):
         assert lines_of(x.tanh) == ["library call aten::tanh(f32[3]) -> f32[3]  # exact numerics"]

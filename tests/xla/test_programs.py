@@ -155,3 +155,20 @@ def test_torch_compile_stays_on_the_cpu():
     torch.testing.assert_close(got, x.sin() @ x.t())
     assert torch_wick.metrics()["kernel_launches"] > 0
     assert torch_wick.metrics()["transferred_bytes"] == 0
+
+
+def test_a_recurrent_layer_and_its_gradients():
+    def layer(x, h, c, *weights):
+        return torch.lstm(x, (h, c), weights, False, 1, 0.0, True, True, False)
+
+    weights = [leaf(20, width) for width in (3, 5, 3, 5)]
+    check(with_gradients(layer), leaf(6, 2, 3), leaf(2, 2, 5), leaf(2, 2, 5), *weights)
+
+
+def test_a_product_by_groups_of_rows():
+    check(
+        lambda rows, weights, ends: F.grouped_mm(rows, weights.mT, offs=ends),
+        torch.randn(9, 4),
+        torch.randn(3, 8, 4),
+        torch.tensor([2, 2, 9], dtype=torch.int32),
+    )

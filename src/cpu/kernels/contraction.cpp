@@ -12,6 +12,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 
 #include "cpu/kernels/epilogue.h"
 #include "cpu/kernels/generators.h"
@@ -90,7 +91,8 @@ struct Arguments {
   // Of a right operand that is not packed.
   Number depth_stride;
   Number column_stride;
-  Number prefetched_rows;  // Of each tile, for the epilogue.
+  Number prefetched_rows;        // Of each tile, for the epilogue.
+  std::vector<Number> matrices;  // As in the contraction.
 };
 
 class Generator {
@@ -119,25 +121,23 @@ class Generator {
     const Reg whole_run = arguments_.whole_run;
     const Reg run_length = arguments_.run_length;
     const Reg runs_per_stage = arguments_.runs_per_stage;
-    const Regs batches = part(operands_.extents(), 0, shaping_.batch_rank);
-    for_each_task(
-        builder_, arguments_.grid, batches, arguments_.rows, shape_.rows, [&](const Task& task) {
-          list_rows(task);
-          if (!shaping_.has_stages) {
-            list_runs(zero_, runs);
-            return multiply_block(task, {zero_, runs, run_length});
-          }
-          builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
-                        [&](Reg number, const Regs& start) {
-                          const Reg first = number * runs_per_stage;
-                          const Reg end = minimum(first + runs_per_stage, runs);
-                          const Stage stage{start[0], end - first,
-                                            minimum(run_length, whole_run - start[0] % whole_run)};
-                          list_runs(first, end);
-                          multiply_block(task, stage);
-                          return Regs{stage.start + stage.depth()};
-                        });
-        });
+    for_each_block([&](const Task& task) {
+      list_rows(task);
+      if (!shaping_.has_stages) {
+        list_runs(zero_, runs);
+        return multiply_block(task, {zero_, runs, run_length});
+      }
+      builder_.loop(zero_, (runs + runs_per_stage - 1) / runs_per_stage, 1, {zero_},
+                    [&](Reg number, const Regs& start) {
+                      const Reg first = number * runs_per_stage;
+                      const Reg end = minimum(first + runs_per_stage, runs);
+                      const Stage stage{start[0], end - first,
+                                        minimum(run_length, whole_run - start[0] % whole_run)};
+                      list_runs(first, end);
+                      multiply_block(task, stage);
+                      return Regs{stage.start + stage.depth()};
+                    });
+    });
   }
 
  private:
@@ -148,6 +148,35 @@ class Generator {
 
     Reg depth() const { return runs * run_length; }
   };
+
+  // A ragged matmul's task has one matrix, and learns only here which rows meet it.
+  void for_each_block(const std::function<void(const Task&)>& body) {
+    if (arguments_.matrices.empty()) {
+      return for_each_task(builder_, arguments_.grid,
+                           part(operands_.extents(), 0, shaping_.batch_rank), arguments_.rows,
+                           shape_.rows, body);
+    }
+    const Reg matrices = arguments_.matrices[0];
+    const auto start_of_rows = [&](Reg matrix) {
+      const Reg given =
+          builder_.load(builder_.advance(operands_.address(Contraction::kEnds, DType::I64, {}),
+                                         maximum(matrix - 1, 0) * arguments_.matrices[2]));
+      return where(matrix < matrices,
+                   where(matrix > 0, minimum(maximum(given, 0), arguments_.rows), 0),
+                   arguments_.rows);
+    };
+    for_each_task(builder_, arguments_.grid, {matrices}, builder_.index(1), 1, [&](Task task) {
+      const Reg matrix = std::exchange(task.batch, {})[0];
+      const Reg end = start_of_rows(matrix + 1);
+      const int64_t block = kMostBlockRows / shape_.rows * shape_.rows;
+      matrix_start_ = matrix * arguments_.matrices[1];
+      builder_.loop(start_of_rows(matrix), end, block, [&](Reg first) {
+        task.first_row = first;
+        task.end_row = minimum(first + block, end);
+        body(task);
+      });
+    });
+  }
 
   // A row's entry holds its position in the left operand, then its coordinates.
   int64_t table_width() const { return count(row_extents_) + 1; }
@@ -188,7 +217,8 @@ class Generator {
   }
 
   Reg right_of(const Task& task) {
-    return operands_.address(Contraction::kRight, shaping_.right_dtype, task.batch);
+    return builder_.advance(
+        operands_.address(Contraction::kRight, shaping_.right_dtype, task.batch), matrix_start_);
   }
 
   /// A stage of the span's panel number `panel`.
@@ -338,6 +368,7 @@ class Generator {
   RegisterTile tile_;
   Epilogue epilogue_;
   Reg zero_;
+  Reg matrix_start_ = zero_;  // In the right operand.
   Regs row_extents_;
   Reg row_table_;
   Reg run_table_;
@@ -386,7 +417,12 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
 
   const DType dtype = nest.terms[0].dtype;
   const bool is_packed = contraction.panel_width != 0;
-  const SharedProduct shared{volume(batch).hint(), volume(rows).hint(), columns.extent.hint(),
+  const Shape matrices = extents_at(contraction.matrices, replay);
+  const bool is_ragged = !matrices.empty();
+  const Extent batches = is_ragged ? matrices[0] : volume(batch);
+  // Of a ragged matmul, on average.
+  const Extent batch_rows = is_ragged ? ceil_div(volume(rows), batches) : volume(rows);
+  const SharedProduct shared{batches.hint(), batch_rows.hint(), columns.extent.hint(),
                              size_of(dtype) / kBytesPerCycle};
   const int width =
       is_packed ? contraction.panel_width : panel_width(shared, dtype, target, machine.threads);
@@ -414,7 +450,7 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                 : shaping.runs_are_contiguous && is_steady(run.extent)
                     ? depth_unroll(run.extent.hint())
                     : 1;
-  const auto tiles = ceil_div<Extent>(volume(rows), tile.rows);
+  const auto tiles = ceil_div<Extent>(batch_rows, tile.rows);
   if (is_packed && !tile.is_depthwise) {
     shaping.streams = tiles.hint() == 1;
     tile.prefetches = prefetches_per_turn(tile, contraction.right_dtype, tiles.hint());
@@ -457,11 +493,12 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
     block_rows = std::clamp(span_bytes / row_bytes, kMostBlockRows / 2, kMostBlockRows);
   }
   const Partition split =
-      partition({.batches = volume(batch),
-                 .tiles = tiles,
+      partition({.batches = batches,
+                 .tiles = is_ragged ? 1 : tiles,
                  .most_block_tiles = block_rows / tile.rows,
                  .panels = panels,
                  .tile_cycles = static_cast<double>(tile.rows * tile.vectors) *
+                                (is_ragged ? estimate(tiles) : 1) *
                                 (estimate(depth) / 2 + formula_cost(nest.terms)),
                  .row_cycles = static_cast<double>(tile.is_depthwise ? 0 : tile.rows * row_bytes) /
                                kBytesPerCycle,
@@ -485,7 +522,8 @@ std::optional<Launch> plan_contraction(const Nest& nest, const Words& replay,
                               .runs_per_stage = stages.runs_per_stage,
                               .depth_stride = right_strides[0],
                               .column_stride = right_strides[1],
-                              .prefetched_rows = results_are_far ? tile.rows : 0};
+                              .prefetched_rows = results_are_far ? tile.rows : 0,
+                              .matrices = matrices};
   for (const Axis& axis : runs) {
     arguments.run_extents.push_back(axis.extent);
     arguments.run_strides.push_back(axis.strides[0]);

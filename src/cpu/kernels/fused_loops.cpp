@@ -4,7 +4,9 @@
 // them, once for each stage of reductions: a layer norm sweeps its row for the mean, for the
 // variance and for the result, while the row stays in cache. The lanes run along the last
 // parallel axis or along the last serial one. A scatter of rows has no state to carry, so its
-// serial axes go outside the lanes' one, and each row is read in one piece.
+// serial axes go outside the lanes' one, and each row is read in one piece. Where rows are too
+// short for all threads, each also takes only the rows that land in its own part of the target. So
+// every element gets its terms in order, and no two threads meet.
 
 #include <algorithm>
 #include <cmath>
@@ -30,6 +32,8 @@ constexpr int64_t kLongestWideSum = 1024;
 constexpr int kAccumulators = 4;
 
 constexpr int64_t kManyShortRows = 4096;
+// Each reads every index, and its branch on that is hard to foresee.
+constexpr int64_t kFewestOwners = 2;
 // For each lane. Processors differ several times over; these lie between them.
 constexpr double kGatherCycles = 1.5;
 constexpr double kScatterCycles = 3;
@@ -42,6 +46,7 @@ struct Shaping {
   bool widens_sums = false;
   bool sums_in_blocks = false;
   bool scatters_rows = false;
+  bool has_owners = false;
 };
 
 template <typename Number>
@@ -50,6 +55,7 @@ struct Arguments {
   // If the lanes run along a parallel axis: a task's part of that axis, and how many it has.
   Number chunk;
   Number chunks;
+  Number owners;  // Of the parts of a scatter's target.
 };
 
 class Generator {
@@ -85,7 +91,9 @@ class Generator {
     const Reg chunk = arguments_.chunk;
     Regs grid = part(operands_.extents(), 0, last + 1);
     if (shaping_.vector_axis == last) grid[last] = arguments_.chunks;
-    for_each_index(builder_, builder_.begin(), builder_.end(), grid, [&](Reg, const Regs& task) {
+    if (shaping_.has_owners) grid.push_back(arguments_.owners);
+    for_each_index(builder_, builder_.begin(), builder_.end(), grid, [&](Reg, const Regs& index) {
+      const Regs task = part(index, 0, last + 1);
       if (shaping_.vector_axis != last) return emit_point({task});
       const Reg begin = task[last] * chunk;
       const Reg end = minimum(begin + chunk, operands_.extents()[last]);
@@ -99,10 +107,14 @@ class Generator {
       };
       if (!shaping_.scatters_rows) return along_chunk([&](const Point& at) { emit_point(at); });
       sweep({task}, {}, {}, [&](const Point& row, const Regs&) {
-        along_chunk([&](Point at) {
-          at.coordinates = joined(at.coordinates, part(row.coordinates, last + 1));
-          Evaluator(builder_, form_, operands_, at, {}).store(inner_stores_);
-        });
+        const auto scatter = [&] {
+          along_chunk([&](Point at) {
+            at.coordinates = joined(at.coordinates, part(row.coordinates, last + 1));
+            Evaluator(builder_, form_, operands_, at, {}).store(inner_stores_);
+          });
+        };
+        shaping_.has_owners ? builder_.branch(is_owned(row, index.back()), scatter, [] {})
+                            : scatter();
         return Regs{};
       });
     });
@@ -110,6 +122,15 @@ class Generator {
 
  private:
   using Body = std::function<Regs(const Point&, const Regs& accumulators)>;
+
+  Reg is_owned(const Point& row, Reg owner) {
+    const Term& store = form_.terms[inner_stores_[0]];
+    const Reg share =
+        (operands_[store.access].index_bounds[0] + arguments_.owners - 1) / arguments_.owners;
+    const Reg place =
+        Evaluator(builder_, form_, operands_, row, {}).value(store.operands[1]) - owner * share;
+    return (place >= 0) & (place < share);
+  }
 
   bool is_inner(const Term& store) const {
     const auto serial = std::span(form_.strides[store.access]).subspan(shaping_.parallel_rank);
@@ -272,6 +293,19 @@ bool only_scatters(const Nest& nest) {
   });
 }
 
+/// Whether it has one store, with one index, which is the same all along the axis.
+bool moves_whole_rows(const Nest& nest, const Axis& axis) {
+  std::vector<bool> varies;
+  for (const Term& term : nest.terms) {
+    if (term.kind == Kind::Store)
+      return &term == &nest.terms.back() && count(term.operands) == 2 && !varies[term.operands[1]];
+    varies.push_back(
+        (term.access >= 0 && !coincide(axis.strides[term.access], 0)) ||
+        std::ranges::any_of(term.operands, [&](int operand) { return varies[operand]; }));
+  }
+  return false;
+}
+
 /// Orders the outer axes of a copy as its source lies, if its rows are too short for the hardware
 /// to prefetch. A store that misses the cache delays less than a load does.
 void follow_source(const Nest& nest, AxisList& axes) {
@@ -356,7 +390,8 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
       !is_at_most(volume(serial), 2 * kLongestWideSum * (home == &serial ? step : 1));
 
   const double cycles = cost * estimate(volume(axes));
-  Arguments<Extent> arguments{.nest = arguments_of(nest, axes, replay), .chunk = 1, .chunks = 1};
+  Arguments<Extent> arguments{
+      .nest = arguments_of(nest, axes, replay), .chunk = 1, .chunks = 1, .owners = 1};
   const Extent rows = volume(home == &parallel ? part(parallel, 0, -1) : parallel);
   if (home == &parallel) {
     const Extent length = parallel.back().extent;
@@ -367,9 +402,13 @@ std::optional<Launch> plan_fused_loops(const Nest& nest, const Words& replay,
     arguments.chunk =
         round_up<Extent>(ceil_div(length, wanted), shaping.scatters_rows ? 2 * step : step);
     arguments.chunks = ceil_div(length, arguments.chunk);
+    const int64_t owners = threads / (rows * arguments.chunks).hint();
+    shaping.has_owners =
+        shaping.scatters_rows && owners >= kFewestOwners && moves_whole_rows(nest, parallel.back());
+    if (shaping.has_owners) arguments.owners = owners;
   }
   Launch launch = make_launch<Generator>(nest, arguments, form_of(nest, axes), shaping);
-  launch.tasks = rows * arguments.chunks;
+  launch.tasks = rows * arguments.chunks * arguments.owners;
   launch.cycles = cycles;
   return launch;
 }

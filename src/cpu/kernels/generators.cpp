@@ -8,7 +8,7 @@ namespace {
 // The more particular come first.
 constexpr std::array kForNests = {plan_winograd, plan_depthwise, plan_contraction, plan_transposing,
                                   plan_fused_loops};
-constexpr std::array kForRoutines = {plan_few_queries, plan_many_queries, plan_sort,
+constexpr std::array kForRoutines = {plan_few_queries, plan_many_queries, plan_loop, plan_sort,
                                      plan_winograd_gradient};
 
 }  // namespace

@@ -22,6 +22,7 @@ PlanKernel<Nest> plan_fused_loops;
 // Of attention. The second also takes its gradient.
 PlanKernel<Routine> plan_few_queries;
 PlanKernel<Routine> plan_many_queries;
+PlanKernel<Routine> plan_loop;
 PlanKernel<Routine> plan_sort;
 PlanKernel<Routine> plan_winograd_gradient;
 

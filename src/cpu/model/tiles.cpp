@@ -12,6 +12,8 @@ namespace {
 
 // Each row of a tile has its own pointer, and x86-64 can spare about this many registers.
 constexpr int kMostRows = 8;
+// In vectors. It is the most that leaves a row in 16 registers.
+constexpr int kWidestLoneRow = 6;
 // Two FMA units with a latency of four cycles need eight independent sums, and more to have slack.
 constexpr double kSumsForFullSpeed = 12;
 
@@ -152,6 +154,19 @@ int panel_width(const SharedProduct& product, DType dtype, const Target& target,
   return best * lanes;
 }
 
+int loop_panel_width(int64_t rows, int64_t columns, DType dtype, const Target& target) {
+  const int lanes = target.vector_bytes / size_of(dtype);
+  const auto score = [&](int vectors) {
+    return speed(tile_rows(rows, vectors, target), vectors, rows) *
+           utilisation(columns, int64_t{vectors} * lanes);
+  };
+  int best = 1;
+  for (int vectors = 2; vectors <= (rows == 1 ? kWidestLoneRow : most_vectors(target)); ++vectors) {
+    if (score(vectors) > score(best)) best = vectors;
+  }
+  return std::clamp(target.overrides.vectors.value_or(best), 1, kWidestLoneRow) * lanes;
+}
+
 double cost_of_width(const SharedProduct& product, int width, DType dtype, const Target& target) {
   const auto speed_with = [&](int columns) {
     const int vectors = std::max(columns * size_of(dtype) / target.vector_bytes, 1);
@@ -178,7 +193,7 @@ int winograd_panel_width(int64_t patches, int64_t outputs, bool transforms_in_ke
 int tile_rows(int64_t rows, int vectors, const Target& target) {
   const int most = most_rows(vectors, target);
   if (const auto forced = target.overrides.rows) return std::clamp(*forced, 1, most);
-  if (rows < most)
+  if (rows < most || most == 1)
     return std::min(static_cast<int>(std::bit_ceil(static_cast<uint64_t>(rows))), most);
   const int lower = rows < 2 * most - 2 ? static_cast<int>(ceil_div<int64_t>(rows, 2)) : most - 1;
   return speed(lower, vectors, rows) > 1.02 * speed(most, vectors, rows) ? lower : most;

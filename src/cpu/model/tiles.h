@@ -28,6 +28,9 @@ struct SharedProduct {
 /// As above, but narrower where too few panels would leave some of the `cores` idle.
 int panel_width(const SharedProduct& product, DType dtype, const Target& target, int cores);
 
+/// For the product of a loop, whose few rows may leave a tile of the usual width too few sums.
+int loop_panel_width(int64_t rows, int64_t columns, DType dtype, const Target& target);
+
 /// How many times as long the products take with panels of that width as with the widest.
 double cost_of_width(const SharedProduct& product, int width, DType dtype, const Target& target);
 

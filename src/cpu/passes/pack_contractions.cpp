@@ -3,6 +3,7 @@
 #include "cpu/passes/packing.h"
 #include "cpu/passes/pipeline.h"
 #include "ir/dots.h"
+#include "ir/loop.h"
 
 namespace wick {
 namespace packing {
@@ -158,6 +159,28 @@ Value Packer::whole_matmul(Value a, Value b) const {
                  shape);
 }
 
+Value Packer::ragged_matmul(const Node& node, Value a, Value b, Value ends) const {
+  b = before_widening(b);
+  if (is_invariant) {
+    const Extent width = kernels::panel_width(b.size(2).hint(), a.dtype(), target);
+    Packer packer = *this;
+    // Whole panels are also those of all the matrices side by side.
+    if (coincide(b.size(2) % width, 0))
+      packer.original = reshape(transpose(b, 0, 1), {b.size(1), b.size(0) * b.size(2)});
+    b = packer.stored(cut_into_panels(b, 1, width));
+  }
+  // The kernel numbers the rows as they lie.
+  return a.graph().add(node, {view_of(a).strides[1].hint() == 1 ? a : copy(a), b, ends});
+}
+
+Value Packer::loop(const Node& node, Values operands) const {
+  Value& weight = operands[LoopParts::kWeight];
+  const int64_t rows = ceil_div<int64_t>(node.shape[1].hint(), target.cores);
+  weight = stored(cut_into_panels(
+      weight, 0, kernels::loop_panel_width(rows, weight.size(1).hint(), node.dtype, target)));
+  return weight.graph().add(node, operands);
+}
+
 }  // namespace packing
 
 Graph pack_contractions(const Graph& graph, const Target& target, const StorageFacts& storages) {
@@ -166,12 +189,21 @@ Graph pack_contractions(const Graph& graph, const Target& target, const StorageF
   Graph packed = rewrite(graph, [&](Graph& into, int id, const Values& operands) {
     const Node& node = graph.nodes[id];
     if (node.op == Op::Attention) return into.add(node, packing::with_narrow_cache(operands));
+    if (node.op == Op::Loop && operands[LoopParts::kWeight].rank() == 2) {
+      return packing::Packer{target, recipes[node.operands[LoopParts::kWeight]].is_worth_keeping()}
+          .loop(node, operands);
+    }
     if (!is_contraction(node.op) || !is_portable(node.op)) return into.add(node, operands);
     // An empty product has nothing to pack. `simplify` folds it.
     if (numel(node.shape) == 0 || operands[0].numel() == 0) return into.add(node, operands);
     const packing::Packer packer{target, recipes[node.operands[1]].is_worth_keeping(),
                                  storages.may_assume ? &assumptions : nullptr};
     if (node.op == Op::Matmul) return packer.matmul(operands[0], operands[1]);
+    if (node.op == Op::RaggedMatmul) {
+      return operands[1].rank() == 3
+                 ? packer.ragged_matmul(node, operands[0], operands[1], operands[2])
+                 : into.add(node, operands);
+    }
     if (node.op == Op::Convolution)
       return packing::convolution(packer, node, operands[0], operands[1]);
     return packing::correlation({target, false}, node, operands[0], operands[1]);

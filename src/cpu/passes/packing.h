@@ -32,6 +32,9 @@ struct Packer {
   Value whole_matmul(Value a, Value b) const;
   /// The same for a right operand that `as_words` or `as_nibbles` has made.
   Value word_matmul(Value a, Value rows) const;
+  // These stay the nodes that they are, with their right operands packed.
+  Value ragged_matmul(const Node& node, Value a, Value b, Value ends) const;
+  Value loop(const Node& node, Values operands) const;
 };
 
 /// `b` may have extent 1 along the outer axes.

@@ -88,6 +88,7 @@ class Grouper {
   bool is_member(int position) const {
     const auto* nest = std::get_if<Nest>(&schedule_.steps[position]);
     return nest != nullptr && count(nest->accesses) <= kMostMemberAccesses &&
+           !(nest->contraction && nest->contraction->op == Op::RaggedMatmul) &&
            std::ranges::none_of(nest->terms, &Term::scatters);
   }
 

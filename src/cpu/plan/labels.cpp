@@ -28,9 +28,9 @@ Words extents_to_show(const Step& step, const Words& replay) {
     shape = joined(nest->domain, nest->contraction ? nest->contraction->depth : Shape{});
   } else {
     const auto& routine = std::get<Routine>(step);
-    shape = routine.operands[0].view.shape;
+    shape = routine.op == Op::Loop ? routine.shape : routine.operands[0].view.shape;
     // The second operand adds the outputs, or the keys.
-    if (routine.op != Op::Sort)
+    if (routine.op != Op::Sort && routine.op != Op::Loop)
       shape.push_back(routine.operands[1].view.shape[routine.op == Op::WinogradGradient ? 3 : 2]);
   }
   Words extents;

@@ -93,7 +93,8 @@ Nest at_extents(Nest nest, const std::function<int64_t(const Extent&)>& value_of
     settle({&view.shape, &view.strides, &index_strides, &index_bounds});
     view.offset = value_of(view.offset);
   }
-  if (auto& sum = nest.contraction) settle({&sum->depth, &sum->left_strides, &sum->right_strides});
+  if (auto& sum = nest.contraction)
+    settle({&sum->depth, &sum->left_strides, &sum->right_strides, &sum->matrices});
   return nest;
 }
 

@@ -9,6 +9,7 @@
 #include "cpu/schedule/inlining.h"
 #include "cpu/schedule/schedule.h"
 #include "ir/dots.h"
+#include "ir/loop.h"
 #include "support/error.h"
 
 namespace wick {
@@ -28,6 +29,27 @@ constexpr int64_t kElementsPerSavedRun = 8;
 int64_t stores_in(const Nest& nest) {
   return std::count_if(nest.terms.begin(), nest.terms.end(),
                        [](const Term& term) { return term.kind == Kind::Store; });
+}
+
+Terms terms_of_body(const Graph& graph, const Node& loop) {
+  Terms terms;
+  std::map<int, int> term_of;  // By node.
+  for (const int id : body_of(graph, loop)) {
+    const Node& node = graph.nodes[id];
+    Term term{.kind = Kind::Arith, .dtype = node.dtype, .arith = node.arith};
+    for (const int operand : node.operands) term.operands.push_back(term_of.at(operand));
+    if (node.op == Op::Constant) term = {.dtype = node.dtype, .bits = node.immediate};
+    if (node.op == Op::Argument)
+      term = {.kind = Kind::Load, .dtype = node.dtype, .access = static_cast<int>(node.immediate)};
+    term_of[id] = count(terms);
+    terms.push_back(std::move(term));
+  }
+  for (int number = 0; const int result : part(loop.operands, LoopParts(loop).tensors()))
+    terms.push_back({.kind = Kind::Store,
+                     .dtype = loop.dtype,
+                     .operands = {term_of.at(result)},
+                     .access = number++});
+  return terms;
 }
 
 class Fuser {
@@ -376,6 +398,7 @@ class Fuser {
       case Op::Update:
         return compute_update(id);
       case Op::Sort:
+      case Op::Loop:
       case Op::WinogradGradient:
       case Op::Attention:
       case Op::AttentionGradient:
@@ -508,7 +531,15 @@ class Fuser {
   int compute_routine(const Node& value) {
     Routine routine{value.op, value.immediate,  value.dtype, value.shape,
                     {},       temporary(value), value.origin};
-    for (const int operand : value.operands) {
+    std::vector<int> operands = value.operands;
+    if (value.op == Op::Loop) {
+      const LoopParts parts(value);
+      operands.resize(parts.tensors());
+      routine.body = terms_of_body(graph_, value);
+      routine.fed = parts.fed;
+      routine.products = parts.products;
+    }
+    for (const int operand : operands) {
       routine.operand_dtypes.push_back(node(operand).dtype);
       Access access = locate(operand);
       const View& view = access.view;

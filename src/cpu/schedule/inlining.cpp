@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/loop.h"
+
 namespace wick {
 namespace {
 
@@ -13,12 +15,22 @@ constexpr int kLargestRepeatedFormula = 24;
 // So is this much on one operand, if the result would not stay in the first cache.
 constexpr int kMostRepeatedSteps = 2;
 constexpr int64_t kFewestRepeatedElements = 1 << 14;
+// A gather of rows that visits each so often, as a graph's edges visit its nodes, is cheaper to
+// repeat than its result is to store.
+constexpr int kFewestVisits = 4;
 // Bounds the recursion over concatenations of concatenations.
 constexpr int kDeepestSpread = 16;
 
 bool repeats_elements(const Graph& graph, const Node& node) {
   return node.op == Op::View &&
          numel(node.shape).hint() > numel(graph.nodes[node.operands[0]].shape).hint();
+}
+
+bool revisits_source(const Graph& graph, const Node& node) {
+  if (node.op != Op::Gather) return false;
+  const Node* source = &graph.nodes[node.operands[0]];
+  while (source->op == Op::View) source = &graph.nodes[source->operands[0]];
+  return numel(node.shape).hint() >= kFewestVisits * numel(source->shape).hint();
 }
 
 /// How many times each element is asked for, where more than once counts as 2.
@@ -30,7 +42,9 @@ std::vector<int> count_demands(const Graph& graph) {
     const Node& node = graph.nodes[id];
     if (node.is_effect()) demand(id, 1);
     if (demands[id] == 0 || node.op == Op::Keep) continue;
-    for (auto operand = node.operands.begin(); operand != node.operands.end(); ++operand) {
+    const auto end = node.op == Op::Loop ? node.operands.begin() + LoopParts(node).tensors()
+                                         : node.operands.end();
+    for (auto operand = node.operands.begin(); operand != end; ++operand) {
       if (node.op == Op::Arith && std::find(node.operands.begin(), operand, *operand) != operand)
         continue;
       const Shape& source = graph.nodes[*operand].shape;
@@ -58,6 +72,10 @@ struct Repeat {
 Repeat cost_of_repeating(const Graph& graph, const Node& node, const std::vector<Repeat>& known) {
   if (node.shape.empty() || repeats_elements(graph, node)) return {};
   if (node.op == Op::View) return known[node.operands[0]];
+  if (revisits_source(graph, node) && std::ranges::all_of(part(node.operands, 1), [&](int index) {
+        return known[index].streams == 0;
+      }))
+    return {.streams = 1, .steps = kMostRepeatedSteps};
   const bool is_quick = node.op == Op::Arith && node.arith <= Arith::Max &&
                         node.arith != Arith::Div && node.arith != Arith::Rem;
   Repeat cost{.steps = is_quick ? 1 : kMostRepeatedSteps + 1};

@@ -171,9 +171,10 @@ std::string kernel_name(const std::vector<std::string_view>& origins) {
 void set_contraction(Nest& nest, const Node& product, std::vector<Access> operands,
                      DType left_dtype, DType right_dtype) {
   Access& left = operands[Contraction::kLeft];
-  const Access& right = operands[Contraction::kRight];
+  Access& right = operands[Contraction::kRight];
   const int outer = product.op == Op::Winograd ? 0 : count(product.shape) - 1;
-  if (product.op != Op::Contract && left.view.shape.back() != 1 && left.view.strides.back() != 1) {
+  if ((product.op == Op::Depthwise || product.op == Op::Winograd) && left.view.shape.back() != 1 &&
+      left.view.strides.back() != 1) {
     fail("the channels of a convolution's input are not innermost");
   }
   if (product.op == Op::Depthwise) {
@@ -196,6 +197,10 @@ void set_contraction(Nest& nest, const Node& product, std::vector<Access> operan
     };
     contraction.tiling = {static_cast<int>(product.immediate), {taps(1), taps(2)}};
     contraction.transforms_weights = right.view.rank() != 4;
+  }
+  if (product.op == Op::RaggedMatmul) {
+    contraction.matrices = {right.view.shape[0], std::exchange(right.view.strides[0], 0),
+                            std::exchange(operands[Contraction::kEnds].view.strides[0], 0)};
   }
   const View panels{part(right.view.shape, outer), part(right.view.strides, outer), 0};
   if (panels.rank() == (product.op == Op::Winograd ? 3 : 2)) {

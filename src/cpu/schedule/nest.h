@@ -50,6 +50,8 @@ struct Contraction {
   static constexpr int kRight = 1;
   /// Winograd may have this one too: the bool that makes it sum directly.
   static constexpr int kIsDirect = 2;
+  /// And a ragged matmul this one.
+  static constexpr int kEnds = 2;
 
   Op op = Op::Contract;
   /// The left operand's axes beyond the domain. For Winograd, all of its axes.
@@ -66,6 +68,9 @@ struct Contraction {
   WinogradTiling tiling;
   /// Whether Winograd's right operand holds taps, and not points.
   bool transforms_weights = false;
+  /// Of a ragged matmul: how many matrices it has, and their strides in the right operand and in
+  /// the ends.
+  Shape matrices;
   /// How many of the nest's accesses are its own.
   int operands = 2;
 };

@@ -117,7 +117,7 @@ Shape extents_of(const Step& step) {
   add({nest != nullptr ? nest->domain : std::get<Routine>(step).shape});
   if (nest != nullptr && nest->contraction) {
     add({nest->contraction->depth, nest->contraction->left_strides,
-         nest->contraction->right_strides});
+         nest->contraction->right_strides, nest->contraction->matrices});
   }
   return extents;
 }

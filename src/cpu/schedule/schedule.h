@@ -32,8 +32,8 @@ struct Save {
   std::vector<Access> indices;
 };
 
-/// A kernel that is one node of the graph, with nothing fused into it: attention, a gradient, or a
-/// sort. Each operand's view has its own shape, and its rows are contiguous.
+/// A kernel that is one node of the graph, with nothing fused into it: attention, a gradient, a
+/// loop or a sort. Each operand's view has its own shape, and its rows are contiguous.
 struct Routine {
   Op op = Op::Attention;
   int64_t immediate = 0;
@@ -43,6 +43,10 @@ struct Routine {
   int result = 0;
   std::string_view origin;
   std::vector<DType> operand_dtypes;
+  /// Of a loop. A load's access is the number of an argument, and a store's that of a result.
+  Terms body;
+  int fed = 0;
+  int products = 0;
 
   std::string name() const { return std::string(traits_of(op).name); }
 };

@@ -42,9 +42,9 @@ std::string_view place_of(const Buffer& buffer) {
 
 std::string_view kind_of(const Step& kernel) {
   if (const auto* routine = std::get_if<Routine>(&kernel)) {
-    return routine->op == Op::WinogradGradient ? "contraction"
-           : routine->op == Op::Sort           ? "reduction"
-                                               : "attention";
+    return routine->op == Op::WinogradGradient || routine->op == Op::Loop ? "contraction"
+           : routine->op == Op::Sort                                      ? "reduction"
+                                                                          : "attention";
   }
   const auto* group = std::get_if<Group>(&kernel);
   const auto nests =

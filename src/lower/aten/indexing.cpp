@@ -1,12 +1,15 @@
 #include "aten/indexing.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 namespace wick {
 namespace {
 
 using OptionalValues = std::vector<OptionalValue>;
+
+constexpr int64_t kMostCountedInFloat = 1 << 24;
 
 /// In indexing, a scalar counts as a vector of one element.
 Value with_an_axis(Value x) { return x.rank() == 0 ? flatten(x) : x; }
@@ -258,6 +261,40 @@ Value aten::masked_scatter(Value x, Value mask, Value source) {
   check(tally.total <= extent_like(tally.total, source.numel()));
   const Value taken = take_along(flatten(source), 0, flatten(tally.earlier), {x.numel()});
   return where(mask, reshape(taken, x.shape()), x);
+}
+
+Value aten::nonzero_static(Value x, Extent size, int64_t fill) {
+  require(size >= 0 && x.rank() > 0 && x.numel() > 0);
+  const Value mask = flatten(unequal(cast(x, arithmetic_type(x.dtype())), 0));
+  const Value places = put_along(full(x.graph(), {size}, {DType::I64, -1}), 0,
+                                 where(mask, Tally(mask).earlier, -1), iota(x.graph(), x.numel()));
+  Values coordinates(x.rank());
+  Value rest = places;
+  for (int axis = x.rank() - 1; axis >= 0; --axis) {
+    const Value extent = extent_like(rest, x.size(axis));
+    coordinates[axis] = unsqueeze(where(places<0, fill, axis> 0 ? rest % extent : rest), 1);
+    rest = rest / extent;
+  }
+  return concat(coordinates, 1);
+}
+
+Value aten::histc(Value x, int64_t bins, Value low, Value high, DType common) {
+  require(bins > 0 && x.numel() > 0);
+  // Eager's counts stop where the type's whole numbers do, and its bins follow the type's rounding.
+  if (is_half(common) || x.numel() > kMostCountedInFloat) throw NotLowered();
+  x = flatten(x);
+  low = cast(low, DType::F64);
+  high = cast(high, DType::F64);
+  const Value is_open = equal(low, high);
+  low = where(is_open, cast(reduce(Arith::Min, x, {0}), DType::F64), low);
+  high = where(is_open, cast(reduce(Arith::Max, x, {0}), DType::F64), high);
+  const Value margin = cast(equal(low, high), DType::F64);
+  low = cast(low - margin, x.dtype());
+  high = cast(high + margin, x.dtype());
+  check((low < high) & (high - low < INFINITY));
+  const Value bin = minimum(cast((x - low) * bins / (high - low), DType::I64), bins - 1);
+  return put_along(zeros(x.graph(), {bins}, x.dtype()), 0, where((x >= low) & (x <= high), bin, -1),
+                   number_like(x, 1), Arith::Add);
 }
 
 // PyTorch's form selects by the mask, and so needs its values on the host.

@@ -49,6 +49,19 @@ struct GridAxis {
   }
 };
 
+/// The bag of each index.
+Value owners_of(Value indices, Value offsets) {
+  offsets = cast(offsets, DType::I64);
+  const Value starts = put_along(zeros(indices.graph(), indices.shape(), DType::I64), 0, offsets,
+                                 number_like(offsets, 1), Arith::Add);
+  return scan(Arith::Add, starts, 0) - 1;
+}
+
+/// [index, column]: the row of `table` that each of the `rows` names, or zeros.
+Value rows_of(Value table, Value rows) {
+  return take_along(table, 0, unsqueeze(cast(rows, DType::I64), 1), {rows.numel(), table.size(1)});
+}
+
 /// The rows of a table that a list of indices names, cut into bags.
 class Bags {
  public:
@@ -61,16 +74,12 @@ class Bags {
     const Value length = extent_like(offsets, indices.numel());
     check(equal(slice(offsets, 0, 0, 1), 0) &
           (slice(offsets, 0, offsets.numel() - 1, 1) <= length));
-    const Value starts = put_along(zeros(table.graph(), indices.shape(), DType::I64), 0, offsets,
-                                   number_like(offsets, 1), Arith::Add);
-    owners_ = scan(Arith::Add, starts, 0) - 1;
+    owners_ = owners_of(indices, offsets);
     counted_ = unsqueeze(where(equal(indices_, padding_idx), -1, owners_), 1);
   }
 
   Value owners() const { return owners_; }
-  Value rows() const {
-    return take_along(table_, 0, unsqueeze(indices_, 1), {indices_.numel(), table_.size(1)});
-  }
+  Value rows() const { return rows_of(table_, indices_); }
 
   /// [bag, column], from [index, column]. Padding is left out.
   Value fold(Arith combine, Value values) const {
@@ -168,6 +177,37 @@ Results aten::embedding_bag_forward_only(Value table, Value indices, Value offse
   if (mode == kSum)
     results[2] = results[3] = zeros(table.graph(), offsets.shape(), offsets.dtype());
   return results;
+}
+
+Value aten::embedding_bag_backward(Value grad, Value indices, Value offsets, Value /*owners*/,
+                                   Value sizes, Value winners, Extent rows,
+                                   bool scales_by_frequency, int64_t mode, bool sparse,
+                                   OptionalValue weights, int64_t padding_idx) {
+  require(!sparse && grad.rank() == 2 && indices.rank() == 1 && offsets.rank() == 1 &&
+          indices.numel() > 0 && grad.numel() > 0 && mode >= kSum && mode <= kMax);
+  require(!weights || (mode == kSum && weights->shape() == indices.shape()));
+  require(mode == kSum || (sizes.rank() == 1 && sizes.numel() >= grad.size(0)));
+  if (scales_by_frequency) throw NotLowered();
+  const Value blank = zeros(grad.graph(), {rows, grad.size(1)}, grad.dtype());
+  if (mode != kSum) sizes = unsqueeze(slice(sizes, 0, 0, grad.size(0)), 1);
+  if (mode == kMax) {
+    require(winners.shape() == grad.shape());
+    return put_along(blank, 0, where(sizes > 0, cast(winners, DType::I64), -1), grad, Arith::Add);
+  }
+  if (mode == kMean) grad = grad / cast(maximum(sizes, 1), grad.dtype());
+  Value terms = rows_of(grad, owners_of(indices, offsets));
+  if (weights) terms = terms * unsqueeze(*weights, 1);
+  indices = unsqueeze(cast(indices, DType::I64), 1);
+  return put_along(blank, 0, where(equal(indices, padding_idx), -1, indices), terms, Arith::Add);
+}
+
+Value aten::embedding_bag_per_sample_weights_backward(Value grad, Value table, Value indices,
+                                                      Value offsets, Value /*owners*/, int64_t mode,
+                                                      int64_t padding_idx) {
+  require(mode == kSum && grad.rank() == 2 && table.rank() == 2 && grad.size(1) == table.size(1) &&
+          indices.rank() == 1 && offsets.rank() == 1 && indices.numel() > 0);
+  const Value products = rows_of(grad, owners_of(indices, offsets)) * rows_of(table, indices);
+  return where(equal(cast(indices, DType::I64), padding_idx), 0, flatten(sum(products, {1})));
 }
 
 }  // namespace wick

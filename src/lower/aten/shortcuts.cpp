@@ -50,6 +50,14 @@ Results adam(Call& call) {
   return {aten::addcdiv(parameter, average, spread, *next()), average, square};
 }
 
+Results grouped_product(Call& call) {
+  const Value rows = *operand(call, 0);
+  const Value ends = cast(call.get<Value>(2), DType::I64);
+  const Value starts = pad(ends, {1}, {-1}, number_like(ends, 0));
+  check((starts <= ends) & (ends <= extent_like(ends, rows.size(0))));
+  return {ragged_matmul(rows, *operand(call, 1), ends)};
+}
+
 Results race(Call& call) {
   const Value weights = *operand(call, 0);
   check((weights >= 0) & (weights < INFINITY));

@@ -12,6 +12,13 @@ Results batch_norm(Call& call);
 Results adam(Call& call);
 /// Its schema is in torch/operators/sampling.cpp.
 Results race(Call& call);
+/// Its schema is in torch/operators/recurrence.cpp.
+Results recur(Call& call);
+/// `_grouped_mm` of a matrix and a stack of them.
+Results grouped_product(Call& call);
+// Their schemas are in torch/operators/roi_align.cpp.
+Results roi_align(Call& call);
+Results roi_align_backward(Call& call);
 
 // Their schemas are in torch/operators/quantized.cpp.
 Results quantize(Call& call);

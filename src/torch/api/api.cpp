@@ -15,6 +15,7 @@
 #include "torch/inspect/install.h"
 #include "torch/inspect/request.h"
 #include "torch/operators/autocast.h"
+#include "torch/operators/between_copies.h"
 #include "torch/operators/collectives.h"
 #include "torch/operators/redispatching.h"
 #include "torch/operators/shortcuts.h"
@@ -56,17 +57,21 @@ void register_kernels() {
   register_shortcuts(aten, above_autograd);
   register_sampling(aten);
   register_quantized_operators(aten, library("quantized_decomposed", Key::PrivateUse1));
+  register_selections(aten);
+  register_grouped_product(aten);
+  register_batch_statistics(aten);
+  register_roi_align(library("torchvision", Key::PrivateUse1));
+  register_sparse_operators(aten, library("aten", Key::SparsePrivateUse1),
+                            library("aten", Key::SparseCsrPrivateUse1));
   register_table(aten);
   for (const Key key : {Key::PrivateUse1, Key::NestedTensorPrivateUse1}) {
     library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<run_at_once>());
   }
-  for (const Key key :
-       {Key::SparsePrivateUse1, Key::SparseCsrPrivateUse1, Key::QuantizedPrivateUse1}) {
-    library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
+  for (const Key key : {Key::SparsePrivateUse1, Key::SparseCsrPrivateUse1}) {
+    library("_", key).fallback(torch::CppFunction::makeFromBoxedFunction<run_between_copies>());
   }
-  // A composite kernel, which outranks a fallback, would assemble one from its parts.
-  library("aten", Key::SparseCsrPrivateUse1)
-      .impl("_to_copy", torch::CppFunction::makeFromBoxedFunction<refuse_layout>());
+  library("_", Key::QuantizedPrivateUse1)
+      .fallback(torch::CppFunction::makeFromBoxedFunction<refuse_quantized>());
   library("_", Key::AutocastPrivateUse1)
       .fallback(torch::CppFunction::makeFromBoxedFunction<autocast>());
 }

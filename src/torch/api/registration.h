@@ -21,6 +21,15 @@ void register_quantized_operators(torch::Library& aten, torch::Library& decompos
 void register_compositions(torch::Library& aten, torch::Library& above_autograd);
 /// Call it for the device's key, and for its autograd key.
 void register_recurrent_layers(torch::Library& aten);
+void register_recurrent_cells(torch::Library& aten);
+void register_selections(torch::Library& aten);
+void register_grouped_product(torch::Library& aten);
+void register_batch_statistics(torch::Library& aten);
+/// The namespace is `torchvision`, whose operators may not have been defined yet.
+void register_roi_align(torch::Library& vision);
+/// `coordinates` and `compressed` are the same namespace on the device's two sparse keys.
+void register_sparse_operators(torch::Library& aten, torch::Library& coordinates,
+                               torch::Library& compressed);
 /// Comes last, and leaves alone the operators that the others have taken.
 void register_table(torch::Library& aten);
 /// `above_autograd` is the same namespace on the device's autograd key.

@@ -92,10 +92,11 @@ class Aliases {
     for (const Operand& operand : operands_) {
       if (operand.host.is_same(result)) return operand.device;
     }
-    TORCH_CHECK_NOT_IMPLEMENTED(result.layout() == at::kStrided && !result.is_quantized(),
+    TORCH_CHECK_NOT_IMPLEMENTED(!result.is_mkldnn() && !result.is_quantized(),
                                 "wick: ", op.operator_name(),
-                                " gives a sparse or quantized tensor, which ",
+                                " gives a quantized or oneDNN tensor, which ",
                                 "the device cannot hold; call it on a CPU tensor");
+    if (result.layout() != at::kStrided) return result.to(the_device());
     return result.is_cpu() ? over_storage(to_device(result), result) : result;
   }
 
@@ -202,7 +203,6 @@ void run_at_once(const c10::OperatorHandle& op, torch::jit::Stack* stack) {
   const Arguments arguments = torch::jit::last(*stack, schema.arguments().size());
   const bool is_for_device = std::any_of(arguments.begin(), arguments.end(), names_device);
   if (is_for_device) refuse_mixed_devices(schema, arguments);
-  refuse_sparse_gradient(schema, arguments);
   keep_backward_on_this_thread();
   const bool is_random = op.hasTag(at::Tag::nondeterministic_seeded);
   if (is_random && defer_random_fill(op, *stack)) return;

@@ -15,7 +15,6 @@
 #include "torch/record/fallback.h"
 #include "torch/record/overlap.h"
 #include "torch/record/predict.h"
-#include "torch/record/refusals.h"
 #include "torch/tensor/autograd.h"
 #include "torch/tensor/dtypes.h"
 
@@ -260,7 +259,6 @@ bool try_recording(const DeviceOperator& op, Arguments arguments, NewTensors& re
   if (prediction == nullptr) return false;
   Recording recording(op, arguments, *prediction);
   if (!recording.is_possible()) return false;
-  refuse_sparse_gradient(op.handle.schema(), arguments);
   recording.record(options, results);
   return true;
 }

@@ -1,7 +1,5 @@
 #include "torch/record/refusals.h"
 
-#include <c10/core/GradMode.h>
-
 #include "torch/record/encode.h"
 
 namespace wick::bridge {
@@ -35,21 +33,9 @@ void refuse_mixed_devices(const c10::FunctionSchema& schema, Arguments arguments
   }
 }
 
-void refuse_sparse_gradient(const c10::FunctionSchema& schema, Arguments arguments) {
-  for (size_t position = 1; position < arguments.size(); ++position) {
-    if (!arguments[position].isBool() || !arguments[position].toBool()) continue;
-    const std::string& name = schema.arguments()[position].name();
-    if ((name != "sparse" && name != "sparse_grad") || !arguments[0].isTensor()) continue;
-    TORCH_CHECK_NOT_IMPLEMENTED(
-        !c10::GradMode::is_enabled() || !arguments[0].toTensor().requires_grad(),
-        "wick: ", schema.operator_name(), " with ", name,
-        "=True has a sparse gradient, which the device cannot hold; pass ", name, "=False");
-  }
-}
-
-void refuse_layout(const c10::OperatorHandle& op, torch::jit::Stack*) {
+void refuse_quantized(const c10::OperatorHandle& op, torch::jit::Stack*) {
   C10_THROW_ERROR(NotImplementedError,
-                  c10::str("wick: ", op.operator_name(), " needs a sparse or quantized tensor, ",
+                  c10::str("wick: ", op.operator_name(), " needs a quantized tensor, ",
                            "which the device cannot hold; keep that tensor on the CPU"));
 }
 

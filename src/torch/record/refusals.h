@@ -7,10 +7,7 @@ namespace wick::bridge {
 
 /// Throws PyTorch's usual error if an ATen operator is given both device and host tensors.
 void refuse_mixed_devices(const c10::FunctionSchema& schema, c10::ArrayRef<c10::IValue> arguments);
-/// Throws if the call asks for a sparse gradient, which backward would be too late to refuse.
-void refuse_sparse_gradient(const c10::FunctionSchema& schema,
-                            c10::ArrayRef<c10::IValue> arguments);
-/// The kernel of every operator on a sparse or quantized device tensor.
-[[noreturn]] void refuse_layout(const c10::OperatorHandle& op, torch::jit::Stack* stack);
+/// The kernel of every operator on a quantized device tensor.
+[[noreturn]] void refuse_quantized(const c10::OperatorHandle& op, torch::jit::Stack* stack);
 
 }  // namespace wick::bridge

@@ -50,7 +50,7 @@ Tensors Function::add_all(std::string_view op, const Tensors& operands, Tensors 
   if (!attributes.empty()) line += " {" + attributes + '}';
   line += " : (" + types_of(operands) + ") -> " +
           (is_single ? types_of(results) : '(' + types_of(results) + ')');
-  const auto [entry, is_new] = names_.try_emplace(line, '%' + std::to_string(names_.size()));
+  const auto [entry, is_new] = names_.try_emplace(line, prefix_ + std::to_string(names_.size()));
   if (is_new) {
     body_ += "    " + entry->second + (is_single ? "" : text(':', results.size())) + " = " + line;
     if (!origin.empty()) body_.append("  // ").append(origin);
@@ -61,6 +61,22 @@ Tensors Function::add_all(std::string_view op, const Tensors& operands, Tensors 
     results[i].is_constant = std::ranges::all_of(operands, &Tensor::is_constant);
   }
   return results;
+}
+
+std::string Function::region(const Tensors& models,
+                             const std::function<Tensors(const Tensors&)>& write) {
+  Function inner;
+  inner.prefix_ = prefix_ + "in";
+  Tensors arguments;
+  std::vector<std::string> declared;
+  for (const Tensor& model : models) {
+    arguments.push_back(
+        {&inner, text(inner.prefix_, "arg", arguments.size()), model.dtype, model.shape});
+    declared.push_back(text(arguments.back().name, ": ", type_text(model.dtype, model.shape)));
+  }
+  const Tensors results = write(arguments);
+  return text("^bb0(", join(declared), "):\n", inner.body_, "    \"stablehlo.return\"(",
+              names_of(results), ") : (", types_of(results), ") -> ()");
 }
 
 Module Function::finish(const Tensors& results) && {

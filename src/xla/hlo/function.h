@@ -2,6 +2,7 @@
 // operation has the same syntax.
 #pragma once
 
+#include <functional>
 #include <unordered_map>
 
 #include "support/words.h"
@@ -38,6 +39,10 @@ class Function {
   Tensors add_all(std::string_view op, const Tensors& operands, Tensors results,
                   const std::string& attributes, const std::string& region);
 
+  /// The text of a region. `write` gets stand-ins for the `models`, and may use no other tensor of
+  /// this function. It gives what the region returns.
+  std::string region(const Tensors& models, const std::function<Tensors(const Tensors&)>& write);
+
   /// It flattens the results.
   Module finish(const Tensors& results) &&;
 
@@ -46,6 +51,7 @@ class Function {
 
  private:
   Module module_;
+  std::string prefix_ = "%";  // A region's names must differ from those around it.
   std::string body_;
   std::unordered_map<std::string, std::string> names_;  // By the text after the name.
 };

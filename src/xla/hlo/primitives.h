@@ -41,4 +41,8 @@ Strided print_matmul(const Node& node, const Strideds& operands, Precision preci
 Strided print_convolution(const Node& node, const Padded& input, const Strided& other,
                           Precision precision);
 
+// In loop.cpp. `tensors` are the operands that are no part of the body.
+Strided print_loop(const Graph& graph, const Node& node, const Strideds& tensors,
+                   Precision precision);
+
 }  // namespace wick::xla

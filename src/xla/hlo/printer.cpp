@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/loop.h"
 #include "support/error.h"
 #include "xla/hlo/arithmetic.h"
 #include "xla/hlo/operations.h"
@@ -22,10 +23,11 @@ class Printer {
 
   Printed print() && {
     declare_arguments();
+    const std::vector<bool> is_body = find_bodies(graph_);
     for (int id = 0; id < count(graph_.nodes); ++id) {
       const Node& node = graph_.nodes[id];
       function_.origin = node.origin;
-      if (!live_[id]) continue;
+      if (!live_[id] || is_body[id]) continue;
       // Only the last of a chain of pads waits, which bounds the recursion.
       value(node.op == Op::Pad ? node.operands[0] : id);
     }
@@ -144,6 +146,12 @@ class Printer {
         return print_scan(node, value(node.operands[0]));
       case Op::Sort:
         return print_sort(node, value(node.operands[0]));
+      case Op::Loop: {
+        Strideds tensors;
+        for (const int operand : part(node.operands, 0, LoopParts(node).tensors()))
+          tensors.push_back(value(operand));
+        return print_loop(graph_, node, tensors, precision_);
+      }
       case Op::Matmul:
         return print_matmul(node, operands_of(node), precision_);
       case Op::Convolution:

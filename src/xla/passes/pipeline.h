@@ -11,6 +11,9 @@ Graph fix_extents(const Graph& graph);
 /// Writes attention and its gradient as matmuls and a softmax.
 Graph expand_attention(const Graph& graph);
 
+/// Multiplies all the rows with every matrix, and picks the products that are wanted.
+Graph expand_ragged_matmuls(const Graph& graph);
+
 /// A reduction of a formula over windows that overlap, such as the index of a max pool, becomes a
 /// formula over one slice for each tap. The windows would otherwise be gathered.
 Graph unroll_windows(const Graph& graph);
@@ -24,6 +27,7 @@ inline std::vector<Pass> xla_passes() {
   return {
       {"fix_extents", fix_extents},
       {"expand_attention", expand_attention},
+      {"expand_ragged_matmuls", expand_ragged_matmuls},
       {"unroll_windows", unroll_windows},
       {"overwrite_in_place", overwrite_in_place},
       // With constants for extents, more views fold.

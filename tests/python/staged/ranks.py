@@ -188,7 +188,28 @@ def a_dead_rank_gives_the_other_an_error():
     assert_same(model.module.layers[0].weight, state["module.layers.0.weight"], exact=True)
 
 
+def batch_norm_across_ranks(device):
+    """CPU has no such layer, so its reference is one batch norm of both ranks' samples."""
+    torch.manual_seed(0)
+    batch, upstream = torch.randn(2, 8, 6, 5, 5).to(device)
+    x = (3 * batch + 2).requires_grad_()
+    own = (slice(0, 3), slice(3, 8))[dist.get_rank()]
+    layer = (nn.BatchNorm2d if device == "cpu" else nn.SyncBatchNorm)(6).to(device)
+    layer.weight.detach().copy_(torch.rand(6))
+    seen = slice(None) if device == "cpu" else own
+    y = layer(x[seen])
+    y.backward(upstream[seen])
+    if device == "wick":
+        for parameter in layer.parameters():
+            dist.all_reduce(parameter.grad)
+        torch_wick.sync()
+        assert_generated()
+    gradients = [parameter.grad for parameter in layer.parameters()]
+    return y[own] if device == "cpu" else y, x.grad[own], gradients, list(layer.buffers())
+
+
 COMPARED = [
+    batch_norm_across_ranks,
     collectives,
     asynchronous_work,
     a_broadcast_replaces_packed_weights,

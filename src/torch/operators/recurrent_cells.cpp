@@ -1,11 +1,10 @@
-// Recurrent layers and cells, for which PyTorch sends a device to kernels that the CPU lacks.
+// Recurrent cells, for which PyTorch sends a device to kernels that the CPU lacks.
 
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/linear.h>
 #include <torch/library.h>
 
 #include "torch/api/registration.h"
-#include "torch/operators/between_copies.h"
 
 namespace wick::bridge {
 namespace {
@@ -56,15 +55,7 @@ Tensor gru_cell(const Tensor& x, const Tensor& state, const Tensor& input_weight
 
 }  // namespace
 
-void register_recurrent_layers(torch::Library& aten) {
-  // Unrolled, every new sequence length would be a new program, and the bits of oneDNN's LSTM would
-  // be out of reach.
-  for (const std::string layer : {"lstm", "gru", "rnn_tanh", "rnn_relu"}) {
-    for (const char* overload : {".input", ".data"}) {
-      aten.impl((layer + overload).c_str(),
-                torch::CppFunction::makeFromBoxedFunction<run_between_copies>());
-    }
-  }
+void register_recurrent_cells(torch::Library& aten) {
   aten.impl("lstm_cell", TORCH_FN(lstm_cell));
   aten.impl("gru_cell", TORCH_FN(gru_cell));
 }
