@@ -7,6 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ._library import native
+
 
 def _attend(
     query: Any,
@@ -43,9 +45,16 @@ def _attend(
     ).transpose(1, 2)
 
 
-def attend(original: Callable[..., Tensor], query: Any, *args: Any, **kwargs: Any) -> Tensor:
-    """Each sequence goes through the dense kernel. Other forms need no help, or are refused."""
-    is_by_heads = query.is_nested and query.dim() == 4 and query._ragged_idx == 2
-    if is_by_heads and query.device.type == "wick" and query.lengths() is None:
-        return _attend(query, *args, **kwargs)
-    return original(query, *args, **kwargs)
+def attend(
+    original: Callable[..., Tensor], query: Any, key: Any, value: Any, *args: Any, **kwargs: Any
+) -> Tensor:
+    """Each sequence goes through the dense kernel, unless that would round otherwise."""
+    if query.device.type != "wick":
+        return original(query, key, value, *args, **kwargs)
+    is_by_heads = all(
+        each.is_nested and each.dim() == 4 and each._ragged_idx == 2 and each.lengths() is None
+        for each in (query, key, value)
+    )
+    if is_by_heads and not native.is_exact():
+        return _attend(query, key, value, *args, **kwargs)
+    return original(query.cpu(), key.cpu(), value.cpu(), *args, **kwargs).to(query.device)

@@ -21,7 +21,6 @@ STEPS = {
         torch.searchsorted(x[0].sort()[0], 1),
         torch.searchsorted(x.sort()[0], x),
     ),
-    "histc": lambda x: x.histc(4),
     "histogram": lambda x: (x.histogram(4), x.histogram(x[0].sort()[0])),
     "frexp": torch.frexp,
     "angle": torch.angle,

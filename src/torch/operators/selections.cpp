@@ -28,7 +28,7 @@ Tensors nonzero(Arguments arguments) {
   if (!can_select_from(self)) return {};
   const int64_t found = self.count_nonzero().item<int64_t>();
   // Eager's lie axis by axis.
-  const Tensor places = self.new_empty({self.dim(), found}, at::kLong).t();
+  const Tensor places = self.new_empty_strided({found, self.dim()}, {1, found}, at::kLong);
   return {found > 0 ? places.copy_(self.nonzero_static(found)) : places};
 }
 
