@@ -131,8 +131,8 @@ def test_a_library_call_goes_through_the_host_and_is_counted():
 
 def test_a_fallback_goes_through_the_host_and_is_counted():
     x = resident(torch.tensor([0.0, 2, 0, 3]))
-    assert x.nonzero().tolist() == [[1], [3]]
-    assert list(torch_wick.metrics()["fallbacks"]) == ["aten::nonzero"]
+    assert x.unique(dim=0).tolist() == [0, 2, 3]
+    assert list(torch_wick.metrics()["fallbacks"]) == ["aten::unique_dim"]
     assert moved() == x.nbytes
 
 
