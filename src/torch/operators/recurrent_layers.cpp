@@ -156,7 +156,7 @@ class Network {
   /// For all the steps at once.
   Tensor input_product(const Tensor& x, int64_t unit) const {
     const Tensors own = parameters_of(unit);
-    const Tensor product = at::linear(x, own[0], has_biases_ ? own[2] : Tensor());
+    Tensor product = at::linear(x, own[0], has_biases_ ? own[2] : Tensor());
     if (!is_packed_) return product;
     // Past a sequence's end, a state with no bound might overflow, and spoil the gradients.
     const Tensor padded =
