@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ._library import native
+from ._patches import is_on_device
 
 
 def _attend(
@@ -49,7 +50,7 @@ def attend(
     original: Callable[..., Tensor], query: Any, key: Any, value: Any, *args: Any, **kwargs: Any
 ) -> Tensor:
     """Each sequence goes through the dense kernel, unless that would round otherwise."""
-    if query.device.type != "wick":
+    if not is_on_device(query):
         return original(query, key, value, *args, **kwargs)
     is_by_heads = all(
         each.is_nested and each.dim() == 4 and each._ragged_idx == 2 and each.lengths() is None
